@@ -1,0 +1,82 @@
+#include "base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+
+enum {
+    FIRST_CAPACITY = 128
+};
+
+char *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    if (buffer->failed)
+        return NULL;
+    if (size >= buffer->capacity - buffer->length) {
+        size_t capacity = LARGER(buffer->length + size + 1, buffer->capacity * 2);
+        capacity = LARGER(capacity, FIRST_CAPACITY);
+        char *bytes = size < SIZE_MAX / 2 ? memory_resize(buffer->bytes, capacity) : NULL;
+        if (!bytes) {
+            buffer->failed = true;
+            return NULL;
+        }
+        buffer->bytes = bytes;
+        buffer->capacity = capacity;
+    }
+    return buffer->bytes + buffer->length;
+}
+
+void buffer_add(struct buffer *buffer, const void *bytes, size_t size)
+{
+    char *end = size ? buffer_reserve(buffer, size) : NULL;
+    if (!end)
+        return;
+    memcpy(end, bytes, size);
+    end[size] = '\0';
+    buffer->length += size;
+}
+
+void buffer_add_text(struct buffer *buffer, const char *text)
+{
+    buffer_add(buffer, text, strlen(text));
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+
+    char *end = buffer_reserve(buffer, size);
+    if (!end)
+        return;
+    va_start(arguments, format);
+    vsnprintf(end, size + 1, format, arguments);
+    va_end(arguments);
+    buffer->length += size;
+}
+
+void buffer_truncate(struct buffer *buffer, size_t length)
+{
+    buffer->length = length;
+    buffer->failed = false;
+    if (buffer->bytes)
+        buffer->bytes[length] = '\0';
+}
+
+void buffer_consume(struct buffer *buffer, size_t size)
+{
+    if (size == 0)
+        return;
+    buffer->length -= size;
+    memmove(buffer->bytes, buffer->bytes + size, buffer->length);
+    buffer->bytes[buffer->length] = '\0';
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->bytes);
+    *buffer = (struct buffer){0};
+}

@@ -1,0 +1,27 @@
+/* The few things that C17 lacks. */
+#pragma once
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* The struct whose `member` is at `pointer`; NULL stays NULL. */
+#define CONTAINER(pointer, type, member) ((type *)container_at(pointer, offsetof(type, member)))
+
+static inline void *container_at(const void *member, size_t offset)
+{
+    return member ? (char *)member - offset : NULL;
+}
+
+/* An invariant, checked in every build: to stop is safer than to grant a conflicting hold. */
+#define INVARIANT(condition) \
+    ((condition) ? (void)0 : invariant_broken(#condition, __FILE__, __LINE__))
+
+_Noreturn void invariant_broken(const char *condition, const char *file, int line);

@@ -1,0 +1,50 @@
+/* An intrusive hash table. It grows by one bucket at a time (linear hashing), so no insertion
+ * stalls, and none fails: short of memory, it only gets slower. A table must not be moved. */
+#pragma once
+
+#include "base/language.h"
+
+struct table_link {
+    struct table_link *next;
+};
+
+struct table;
+
+/* The hash that `link` was inserted with. */
+typedef uint64_t table_hash(const struct table *table, const struct table_link *link);
+
+struct table {
+    struct table_link **buckets;
+    size_t mask;  /* buckets 0 to `mask` were there when this round of splitting began */
+    size_t split; /* and so many of them have been split since */
+    size_t count;
+    uint64_t seed; /* for table_hash_text() */
+    table_hash *hash_of;
+    struct table_link *first_bucket;
+};
+
+void table_init(struct table *table, table_hash *hash_of, uint64_t seed);
+
+/* Frees the buckets, not what is in them. */
+void table_free(struct table *table);
+
+uint64_t table_hash_text(const struct table *table, const void *text, size_t length);
+
+static inline struct table_link **table_bucket(const struct table *table, uint64_t hash)
+{
+    size_t index = hash & table->mask;
+    return &table->buckets[index < table->split ? hash & (table->mask * 2 + 1) : index];
+}
+
+/* The chain, followed through `next`, on which everything with this hash is. */
+static inline struct table_link *table_chain(const struct table *table, uint64_t hash)
+{
+    return *table_bucket(table, hash);
+}
+
+void table_insert(struct table *table, struct table_link *link, uint64_t hash);
+void table_remove(struct table *table, struct table_link *link, uint64_t hash);
+
+/* One chain a call. Start with `*cursor` 0, and stop when it is 0 again. The table may change
+ * between calls: whatever is in it all the while is seen exactly once. */
+struct table_link *table_scan(const struct table *table, uint64_t *cursor);

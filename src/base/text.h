@@ -1,0 +1,24 @@
+/* Users' text: checking it, showing it, and guessing what was meant. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Whether `text` is UTF-8 with no control characters. */
+bool text_is_plain(const char *text, size_t length);
+
+/* Adds `text` with control characters and stray bytes spelled as \xNN, safe for a terminal or a
+ * log. */
+void text_add_plain(struct buffer *buffer, const char *text);
+
+/* The greatest length, up to `length`, that does not split a character of `text`, which is at least
+ * that long. */
+size_t text_cut(const char *text, size_t length);
+
+/* "Did you mean": start with {.typed = ...}, consider each word, then read `nearest`. */
+struct suggestion {
+    const char *typed;
+    const char *nearest; /* NULL while nothing is near */
+    size_t distance;
+};
+
+void suggestion_consider(struct suggestion *suggestion, const char *word);

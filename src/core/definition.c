@@ -1,0 +1,193 @@
+#include "core/definition.h"
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+bool name_check(const char *what, const char *text, struct failure *failure)
+{
+    size_t length = text ? strlen(text) : 0;
+    if (length == 0)
+        return fail(failure, FAILURE_INVALID, "the %s is empty", what);
+    if (length > LONGEST_NAME)
+        return fail(failure, FAILURE_LIMIT, "the %s is %zu bytes long; the limit is %d", what,
+                    length, LONGEST_NAME);
+    if (!text_is_plain(text, length))
+        return fail(failure, FAILURE_INVALID,
+                    "the %s has a control character or is not UTF-8; use plain text", what);
+    return true;
+}
+
+static bool check_variable_name(const char *name, struct failure *failure)
+{
+    static const char allowed[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
+    if (!name_check("variable's name", name, failure))
+        return false;
+    if (name[strspn(name, allowed)] || (name[0] >= '0' && name[0] <= '9'))
+        return fail(failure, FAILURE_INVALID,
+                    "\"%s\" cannot name a variable; use letters, digits and _, and no digit first",
+                    name);
+    static const char *const reserved[] = {"ALLOT_HOLD", "ALLOT_TOKEN", "ALLOT_GOT"};
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return fail(failure, FAILURE_INVALID, "allot sets %s itself; use another name", name);
+    return true;
+}
+
+static bool check_member(const char *pool, const struct member_definition *member,
+                         struct failure *failure)
+{
+    if (!name_check("member's name", member->name, failure))
+        return false;
+    if (strlen(pool) + 1 + strlen(member->name) > LONGEST_NAME)
+        return fail(failure, FAILURE_LIMIT,
+                    "the names of a pool and a member together are limited to %d bytes",
+                    LONGEST_NAME);
+    if (member->label_count > MOST_LABELS || member->env_count > MOST_VARIABLES)
+        return fail(failure, FAILURE_LIMIT,
+                    "member %s is over the limit of %d labels or %d variables", member->name,
+                    MOST_LABELS, MOST_VARIABLES);
+    for (size_t i = 0; i < member->label_count; i++)
+        if (!name_check("label", member->labels[i], failure))
+            return false;
+    for (size_t i = 0; i < member->env_count; i++) {
+        if (!check_variable_name(member->env[i].name, failure))
+            return false;
+        if (strlen(member->env[i].value) > LONGEST_VALUE)
+            return fail(failure, FAILURE_LIMIT, "the value of %s is over the limit of %d bytes",
+                        member->env[i].name, LONGEST_VALUE);
+    }
+    return true;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static bool check_members(const struct definition *pool, struct failure *failure)
+{
+    if (pool->member_count > MOST_MEMBERS)
+        return fail(failure, FAILURE_LIMIT, "pool %s has %zu members; the limit is %d", pool->name,
+                    pool->member_count, MOST_MEMBERS);
+    for (size_t i = 0; i < pool->member_count; i++)
+        if (!check_member(pool->name, &pool->members[i], failure))
+            return false;
+
+    const char **names = memory_allocate(pool->member_count * sizeof *names);
+    if (!names)
+        return fail_memory(failure);
+    for (size_t i = 0; i < pool->member_count; i++)
+        names[i] = pool->members[i].name;
+    qsort(names, pool->member_count, sizeof *names, compare_names);
+    const char *twice = NULL;
+    for (size_t i = 1; i < pool->member_count && !twice; i++)
+        if (strcmp(names[i - 1], names[i]) == 0)
+            twice = names[i];
+    free(names);
+    return !twice || fail(failure, FAILURE_INVALID, "pool %s lists member %s twice; remove one",
+                          pool->name, twice);
+}
+
+static bool check_keys_suit_kind(const struct definition *definition, struct failure *failure)
+{
+    enum resource_kind kind = definition_kind(definition);
+    const char *problem = NULL;
+    if (definition->env && kind != KIND_POOL)
+        problem = "env names the variable for a pool's members; add members, or remove env";
+    else if (definition->seats && kind == KIND_COUNTER)
+        problem = "a counter has no seats; remove seats, or add members to make a pool";
+    else if (definition->overbook && kind != KIND_COUNTER)
+        problem = "only a counter can be overbooked; give it units and no members";
+    else if (!definition->overbook && (definition->risk != 0 || definition->turn_us))
+        problem = "risk and turn are for an overbooked counter; add overbook, or remove them";
+    return !problem || fail(failure, FAILURE_INVALID, "%s: %s", definition->name, problem);
+}
+
+bool definition_check(const struct definition *definition, struct failure *failure)
+{
+    const char *name = definition->name;
+    if (!name_check("name", name, failure) || !check_keys_suit_kind(definition, failure))
+        return false;
+    if (definition->units > LARGEST_NUMBER || definition->seats > LARGEST_NUMBER)
+        return fail(failure, FAILURE_LIMIT, "%s: units and seats are limited to %" PRIu64, name,
+                    LARGEST_NUMBER);
+    if (definition->max_us < 0 || definition->max_us > LONGEST_DURATION_US ||
+        definition->turn_us < 0 || definition->turn_us > LONGEST_DURATION_US)
+        return fail(failure, FAILURE_LIMIT, "%s: max and turn are limited to 100 years", name);
+    if (!(definition->risk >= 0 && definition->risk <= 1))
+        return fail(failure, FAILURE_INVALID, "%s: risk is a share of turns, from 0 to 1", name);
+    if (definition->member_count && strchr(name, '/'))
+        return fail(failure, FAILURE_INVALID,
+                    "%s: a pool's name cannot have a /, which leads to its members", name);
+    return (!definition->env || check_variable_name(definition->env, failure)) &&
+           (!definition->home || name_check("home", definition->home, failure)) &&
+           (!definition->member_count || check_members(definition, failure));
+}
+
+/* A copy is laid out twice: without `start` to measure it, then for real. */
+struct block {
+    char *start;
+    size_t size;
+};
+
+static void *put(struct block *block, const void *from, size_t size, size_t alignment)
+{
+    size_t at = (block->size + alignment - 1) / alignment * alignment;
+    block->size = at + size;
+    return block->start && size ? memcpy(block->start + at, from, size) : NULL;
+}
+
+static const char *put_text(struct block *block, const char *text)
+{
+    return text ? put(block, text, strlen(text) + 1, 1) : NULL;
+}
+
+static struct member_definition put_member(struct block *block,
+                                           const struct member_definition *from)
+{
+    struct member_definition to = *from;
+    to.name = put_text(block, from->name);
+    to.labels = put(block, from->labels, from->label_count * sizeof *to.labels, sizeof(void *));
+    to.env = put(block, from->env, from->env_count * sizeof *to.env, sizeof(void *));
+    for (size_t i = 0; i < from->label_count; i++) {
+        const char *label = put_text(block, from->labels[i]);
+        if (to.labels)
+            to.labels[i] = label;
+    }
+    for (size_t i = 0; i < from->env_count; i++) {
+        const char *name = put_text(block, from->env[i].name);
+        const char *value = put_text(block, from->env[i].value);
+        if (to.env)
+            to.env[i] = (struct variable){name, value};
+    }
+    return to;
+}
+
+static struct definition put_definition(struct block *block, const struct definition *from)
+{
+    struct definition to = *from;
+    to.name = put_text(block, from->name);
+    to.env = put_text(block, from->env);
+    to.home = put_text(block, from->home);
+    to.members = put(block, from->members, from->member_count * sizeof *to.members, sizeof(void *));
+    for (size_t i = 0; i < from->member_count; i++) {
+        struct member_definition member = put_member(block, &from->members[i]);
+        if (to.members)
+            to.members[i] = member;
+    }
+    return to;
+}
+
+struct definition *definition_copy(const struct definition *definition)
+{
+    struct block block = {.size = sizeof *definition};
+    put_definition(&block, definition);
+    struct definition *copy = memory_allocate(block.size);
+    if (!copy)
+        return NULL;
+    block = (struct block){.start = (char *)copy, .size = sizeof *copy};
+    *copy = put_definition(&block, definition);
+    return copy;
+}

@@ -1,0 +1,114 @@
+/* Looking at an arbiter. Nothing here changes it, and all that it hands out is good until the next
+ * event. */
+#pragma once
+
+#include "base/buffer.h"
+#include "core/arbiter.h"
+
+struct arbiter_view {
+    int64_t now_us;
+    int64_t paused_until_us; /* 0 when it is granting */
+    uint64_t hold_count, waiter_count, resource_count, definition_count;
+    bool strict;
+};
+
+struct arbiter_view arbiter_view(const struct arbiter *arbiter);
+
+/* ---- Requests ---- */
+
+struct request_view {
+    uint64_t id;
+    uint64_t token; /* 0 for a waiter */
+    uint64_t parent, nonce;
+    struct identity identity;
+    const char *owner;
+    void *context, *client_context;
+    double priority;
+    int64_t since_us;   /* when it was granted or, for a waiter, asked */
+    int64_t waited_us;  /* of a hold */
+    int64_t ttl_us;     /* 0: no lease */
+    int64_t expires_us; /* when the lease or the wait runs out, or FOREVER */
+    int64_t max_us;     /* how long after `since_us` its definitions let it last, or FOREVER */
+    int64_t expect_us;
+    enum cause warned;
+    enum gives_way gives_way;
+    bool under_client, drain_on_fail, must_set_up;
+    bool is_lingering; /* it has ended, but nested holds still use a part of it */
+
+    /* Of a waiter: */
+    const char *waits_for; /* one resource that is in its way; NULL during the grace period */
+    uint32_t passes;
+    bool is_overdue, is_setting_aside, needs_drained;
+};
+
+/* NULL if it has ended. */
+const struct request *arbiter_find(const struct arbiter *arbiter, uint64_t id);
+
+struct request_view request_view(const struct request *request);
+
+/* Short cuts for the hot path. */
+uint64_t request_id(const struct request *request);
+uint64_t request_token(const struct request *request);
+const char *request_user(const struct request *request);
+
+typedef void claim_visitor(void *context, const struct claim_spec *claim);
+
+/* What it asked for. A nested request's claim comes in parts if it draws on several holds. */
+void request_visit_claims(const struct request *request, claim_visitor *visit, void *context);
+
+/* What a hold has, in claim order: a claim for each lock, counter or member, with no labels. */
+void request_visit_shares(const struct request *request, claim_visitor *visit, void *context);
+size_t request_share_count(const struct request *request);
+
+/* Adds a hold's variables to `out` as NAME, NUL, VALUE, NUL, and returns how many. */
+size_t request_env(const struct request *request, struct buffer *out);
+
+/* ---- Resources ---- */
+
+struct resource;
+
+struct resource_view {
+    const char *name;
+    enum resource_kind kind;
+    const struct definition *definition;    /* its own or its pool's; NULL if it has none */
+    const struct member_definition *member; /* if it is one */
+    uint64_t used;                          /* units taken; of a pool, members held */
+    uint64_t set_aside;                     /* units of a counter; otherwise locks or members */
+    uint64_t holder_count, waiter_count;
+    const char *group; /* of its session, or else of its last */
+    bool is_set_up, is_being_set_up, is_drained;
+    const char *drain_reason;
+};
+
+/* NULL for a lock that is neither defined nor in use. */
+const struct resource *arbiter_find_resource(const struct arbiter *arbiter, const char *name);
+
+struct resource_view resource_view(const struct resource *resource);
+
+/* A pool's members, in the order of its definition. */
+const struct resource *resource_member(const struct resource *pool, size_t index);
+
+typedef void request_visitor(void *context, const struct request *request);
+typedef void resource_visitor(void *context, const struct resource *resource);
+
+/* The holders of a lock, member or counter. */
+void resource_visit_holders(const struct resource *resource, request_visitor *visit, void *context);
+
+/* The waiters that claim it by name. */
+void resource_visit_waiters(const struct resource *resource, request_visitor *visit, void *context);
+
+/* ---- Everything ---- */
+
+/* In the order in which they were first defined. */
+void arbiter_visit_defined(const struct arbiter *arbiter, resource_visitor *visit, void *context);
+
+/* Each call visits a few and returns the next cursor. Start at 0, and stop at 0. Events may come
+ * between calls: whatever is there all the while is visited exactly once, in no order. */
+uint64_t arbiter_scan_requests(const struct arbiter *arbiter, uint64_t cursor,
+                               request_visitor *visit, void *context);
+uint64_t arbiter_scan_resources(const struct arbiter *arbiter, uint64_t cursor,
+                                resource_visitor *visit, void *context);
+
+/* Lower-case words, as status and the log show them. */
+const char *cause_name(enum cause cause);
+const char *kind_name(enum resource_kind kind);
