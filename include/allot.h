@@ -1,0 +1,247 @@
+/*
+ * liballot: locks, counters and pools, shared between threads, processes and machines.
+ *
+ *     allot_client *client;
+ *     allot_hold *hold;
+ *     allot_claim claims[] = {{.name = "db", .group = "read"}, {.name = "gpu", .count = 2}};
+ *
+ *     if (allot_open(NULL, &client) || allot_acquire(client, claims, 2, NULL, &hold))
+ *         return fprintf(stderr, "%s\n", allot_message());
+ *     work(allot_got(hold, 1), allot_got(hold, 2), allot_token(hold));
+ *     allot_release(hold);
+ *     allot_close(client);
+ *
+ * A client is one owner. It and its holds are used by one thread at a time, and in the child of a
+ * fork every call on them is ALLOT_INVALID. Zero is the default of every field. The library copies
+ * what it is given, prints nothing, raises no signal and never exits.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ALLOT_API __attribute__((visibility("default")))
+
+typedef struct allot_client allot_client;
+typedef struct allot_hold allot_hold; /* a request, from before its grant until after its end */
+
+/* ---- Results ---- */
+
+typedef enum {
+    ALLOT_OK = 0,
+    ALLOT_WAITING = 1,     /* not granted yet */
+    ALLOT_BUSY = 2,        /* not granted in the time allowed */
+    ALLOT_INVALID = 3,     /* a bad argument, address, client file or definition */
+    ALLOT_IMPOSSIBLE = 4,  /* the request can never be met */
+    ALLOT_DEADLOCK = 5,    /* the request would wait for good; the message names the cycle */
+    ALLOT_NOHOLD = 6,      /* the hold has ended, is in doubt, or never was */
+    ALLOT_UNAVAILABLE = 7, /* no daemon could be reached */
+    ALLOT_STORE = 8,       /* the daemon cannot use its folder or its store */
+    ALLOT_DENIED = 9,      /* wrong credentials, or not permitted */
+    ALLOT_LIMIT = 10,      /* over a limit, which the message names */
+    ALLOT_NO_MEMORY = 11,
+} allot_status;
+
+/* One line on why this thread's last failing call failed. Good until the thread's next call. */
+ALLOT_API const char *allot_message(void);
+
+/* The library's version, such as "1.0.0". */
+ALLOT_API const char *allot_version(void);
+
+/* ---- Clients ---- */
+
+enum {
+    /* Never start a daemon. */
+    ALLOT_NO_START = 1 << 0,
+    /* Start no thread. Holds are then renewed and reclaimed only inside calls, so the caller must
+     * watch allot_descriptor() and call allot_check() whenever it is readable. */
+    ALLOT_NO_THREAD = 1 << 1,
+};
+
+typedef struct {
+    uint32_t struct_size; /* sizeof this struct; 0 stands for its size in version 1.0 */
+    uint32_t flags;       /* ALLOT_NO_START, ALLOT_NO_THREAD */
+    const char *user;     /* these three override the environment and the client file */
+    const char *secret;
+    const char *ca_file;
+} allot_client_options;
+
+/*
+ * Connects. `address` is a comma-separated list of unix:PATH, tcp://HOST:PORT and tls://HOST:PORT,
+ * or NULL to find the daemon as the allot command does, starting the user's own if need be.
+ * Clients opened on the same memory:NAME share an arbiter inside this process, with no daemon; it
+ * lasts until the last of them is closed. On failure *client is NULL.
+ */
+ALLOT_API allot_status allot_open(const char *address, allot_client **client);
+ALLOT_API allot_status allot_open_with(const char *address, const allot_client_options *options,
+                                       allot_client **client);
+
+/* Releases and frees the client's holds and waiters, then frees the client. Accepts NULL. */
+ALLOT_API void allot_close(allot_client *client);
+
+/* The address that answered. */
+ALLOT_API const char *allot_address(const allot_client *client);
+
+/*
+ * A descriptor for the caller's event loop, or -1 on failure. It becomes readable when any of the
+ * client's requests may have been granted, refused, warned or lost: then allot_check() each of
+ * them. It stays the same until allot_close(). Never read or close it.
+ */
+ALLOT_API int allot_descriptor(allot_client *client);
+
+/*
+ * The local connection, or -1 if there is none. If this process is killed, its holds without a TTL
+ * last as long as any copy of this descriptor, so a job that inherits one stays covered. It is
+ * close-on-exec, and a new one after a reconnection. Never read, write or close it.
+ */
+ALLOT_API int allot_connection(const allot_client *client);
+
+/* ---- Asking ---- */
+
+#define ALLOT_ALL UINT64_MAX /* as a count: every member or unit */
+
+typedef struct {
+    const char *name;          /* a lock, counter, pool or POOL/MEMBER, taken literally */
+    const char *group;         /* share with the claims that name the same group */
+    const char *const *labels; /* only members with all of these; ends with NULL */
+    uint64_t count;            /* members or units; default 1 */
+    uint64_t size;             /* units of each member; default the whole of it */
+    uint64_t reserved[3];      /* must be zero */
+} allot_claim;
+
+enum {
+    ALLOT_NO_WAIT = 1 << 0,       /* ALLOT_BUSY unless it can be granted now */
+    ALLOT_PRIORITY_SET = 1 << 1,  /* `priority` is meant even if it is 0 */
+    ALLOT_YIELD = 1 << 2,         /* be warned when a request of higher priority wants it */
+    ALLOT_SETUP = 1 << 3,         /* be ready to set it up for the group: see allot_needs_setup() */
+    ALLOT_DRAIN_ON_FAIL = 1 << 4, /* drain what was held unless allot_release() ends the hold */
+};
+
+typedef struct {
+    uint32_t struct_size; /* sizeof this struct; 0 stands for its size in version 1.0 */
+    uint32_t flags;       /* ALLOT_NO_WAIT and the rest */
+    double priority;      /* in [0, 1]; default 0.5, so 0 itself needs ALLOT_PRIORITY_SET */
+    uint64_t wait_ms;     /* ALLOT_BUSY after so long; default for ever */
+    uint64_t ttl_ms;      /* a lease, which the library renews; default none, or 10 s over TCP */
+    uint64_t max_ms;      /* be warned when the hold has lasted so long */
+    uint64_t min_ms;      /* if it is released sooner, the hold still lasts so long */
+    uint64_t expect_ms;   /* how long it is likely to last, for the order `value` */
+    uint64_t margin_ms;   /* report a hold in doubt as lost so long before it could be handed on,
+                           * to leave time to stop the work; must be less than the TTL */
+    const char *owner;    /* the name that others see */
+    const char *command;  /* what others are told that it is for */
+    const char *parent;   /* the id of a hold to draw on first */
+} allot_options;
+
+/*
+ * Waits until all the claims are granted together. NULL options are the defaults. On failure *hold
+ * is NULL and nothing is held. Signals do not interrupt it. A request made while the client holds
+ * something inherits nothing from that, and is ALLOT_DEADLOCK if it could only wait for good.
+ */
+ALLOT_API allot_status allot_acquire(allot_client *client, const allot_claim *claims, size_t count,
+                                     const allot_options *options, allot_hold **hold);
+
+/* The same without the wait: ALLOT_OK with a hold, ALLOT_WAITING with a waiter, or a failure with
+ * NULL. A waiter becomes a hold in place; allot_release() cancels it. */
+ALLOT_API allot_status allot_request(allot_client *client, const allot_claim *claims, size_t count,
+                                     const allot_options *options, allot_hold **hold);
+
+/* Without waiting: ALLOT_OK while the hold is good, ALLOT_WAITING before its grant, else why the
+ * waiter failed, or ALLOT_NOHOLD. A failure is final; the handle must still be released. */
+ALLOT_API allot_status allot_check(allot_hold *hold);
+
+/* allot_check(), once the request has stopped waiting or `timeout_ms` has passed (0: no limit). */
+ALLOT_API allot_status allot_wait(allot_hold *hold, uint64_t timeout_ms);
+
+/* ---- What was granted. Strings last until the hold is freed or a part of it is released. ---- */
+
+ALLOT_API const char *allot_id(allot_hold *hold); /* a waiter's may change if the daemon restarts */
+ALLOT_API uint64_t allot_token(const allot_hold *hold); /* above every earlier conflicting hold's */
+ALLOT_API uint64_t allot_waited_ms(const allot_hold *hold);
+ALLOT_API uint64_t allot_ttl_ms(const allot_hold *hold); /* 0 unless it is a lease */
+ALLOT_API uint64_t allot_max_ms(const allot_hold *hold); /* as asked or defined; 0 for no limit */
+
+/* The granted names in claim order, and the variables as "NAME=value". NULL past the last. */
+ALLOT_API const char *allot_got(const allot_hold *hold, size_t index);
+ALLOT_API const char *allot_env(const allot_hold *hold, size_t index);
+
+typedef enum {
+    ALLOT_NOT_WARNED = 0,
+    ALLOT_WANTED = 1,  /* an ALLOT_YIELD hold stands in the way of a higher priority */
+    ALLOT_REVOKED = 2, /* someone has revoked it */
+    ALLOT_OVERRUN = 3, /* it has lasted its max */
+} allot_warning;
+
+/* Whether, as of the last allot_check(), the holder has been asked to finish and release. It keeps
+ * its value once the hold has ended. */
+ALLOT_API allot_warning allot_warned(const allot_hold *hold);
+
+/* Under ALLOT_SETUP: whether this holder must set the resource up. The rest of the group stays out
+ * until it calls allot_setup_done(); if it releases instead, the next of the group tries. */
+ALLOT_API bool allot_needs_setup(const allot_hold *hold);
+ALLOT_API allot_status allot_setup_done(allot_hold *hold);
+
+/* ---- Giving back. The first three free the handle whatever they return, and accept NULL. ---- */
+
+/* Ends a hold in success, or cancels a waiter. ALLOT_NOHOLD if it was already known to be lost. */
+ALLOT_API allot_status allot_release(allot_hold *hold);
+
+/* Ends a hold in failure, which matters under ALLOT_DRAIN_ON_FAIL. */
+ALLOT_API allot_status allot_release_failed(allot_hold *hold);
+
+/* Stops renewing a lease and leaves it in force, for whoever has its id. Anything but a lease is
+ * released, with ALLOT_INVALID. */
+ALLOT_API allot_status allot_detach(allot_hold *hold);
+
+/* Gives back some of the granted names, and keeps the rest and the handle. */
+ALLOT_API allot_status allot_release_part(allot_hold *hold, const char *const *names, size_t count);
+
+/* ---- Holds and waiters by id, whichever client made them ---- */
+
+/* A handle on a lease, which the library renews until allot_detach() or allot_release(). Closing
+ * the client detaches it. Of the options only margin_ms counts. */
+ALLOT_API allot_status allot_attach(allot_client *client, const char *id,
+                                    const allot_options *options, allot_hold **hold);
+
+/* Makes a lease last `ttl_ms` from now; 0 stands for its own TTL. */
+ALLOT_API allot_status allot_renew(allot_client *client, const char *id, uint64_t ttl_ms);
+
+/* Releases the names given, or with none the whole hold or waiter. */
+ALLOT_API allot_status allot_release_id(allot_client *client, const char *id,
+                                        const char *const *names, size_t count);
+
+ALLOT_API allot_status allot_set_priority(allot_client *client, const char *id, double priority);
+
+/* Warns the holder and refuses its renewals. `force` hands on at once, at the risk of an overlap. */
+ALLOT_API allot_status allot_revoke(allot_client *client, const char *id, bool force);
+
+/* ---- Defining and operating. Text that is returned is the caller's, for allot_free(). ---- */
+
+/* Applies {"strict": ..., "resources": {NAME: {KEY: VALUE, ...}, ...}}, with the keys of a
+ * definitions file, whole or not at all. `prune` drops the resources that it does not name. */
+ALLOT_API allot_status allot_define(allot_client *client, const char *json, bool prune);
+ALLOT_API allot_status allot_undefine(allot_client *client, const char *name);
+ALLOT_API allot_status allot_export(allot_client *client, char **json); /* as allot_define takes */
+ALLOT_API allot_status allot_status_json(allot_client *client, char **json);
+
+ALLOT_API allot_status allot_drain(allot_client *client, const char *name, const char *reason);
+ALLOT_API allot_status allot_undrain(allot_client *client, const char *name);
+
+/* Stops the daemon, and returns once it has gone. */
+ALLOT_API allot_status allot_stop(allot_client *client);
+
+/* Sends any command of the daemon's protocol that does not wait. A reply that is text comes back as
+ * it is, any other as JSON; `reply` may be NULL. Not for memory: clients. */
+ALLOT_API allot_status allot_command(allot_client *client, const char *const *words, size_t count,
+                                     char **reply);
+
+ALLOT_API void allot_free(char *text);
+
+#ifdef __cplusplus
+}
+#endif
