@@ -50,7 +50,7 @@ typedef enum {
 /* One line on why this thread's last failing call failed. Good until the thread's next call. */
 ALLOT_API const char *allot_message(void);
 
-/* The library's version, such as "1.0.0". */
+/* The library's version, such as "0.1.0". */
 ALLOT_API const char *allot_version(void);
 
 /* ---- Clients ---- */
@@ -64,11 +64,13 @@ enum {
 };
 
 typedef struct {
-    uint32_t struct_size; /* sizeof this struct; 0 stands for its size in version 1.0 */
+    uint32_t struct_size; /* sizeof this struct; 0 stands for its size in the first release */
     uint32_t flags;       /* ALLOT_NO_START, ALLOT_NO_THREAD */
     const char *user;     /* these three override the environment and the client file */
     const char *secret;
     const char *ca_file;
+    const char *command; /* what others are told that this client runs; default the program's name */
+    int64_t pid;         /* and as which process; default this one */
 } allot_client_options;
 
 /*
@@ -123,7 +125,7 @@ enum {
 };
 
 typedef struct {
-    uint32_t struct_size; /* sizeof this struct; 0 stands for its size in version 1.0 */
+    uint32_t struct_size; /* sizeof this struct; 0 stands for its size in the first release */
     uint32_t flags;       /* ALLOT_NO_WAIT and the rest */
     double priority;      /* in [0, 1]; default 0.5, so 0 itself needs ALLOT_PRIORITY_SET */
     uint64_t wait_ms;     /* ALLOT_BUSY after so long; default for ever */
@@ -134,7 +136,6 @@ typedef struct {
     uint64_t margin_ms;   /* report a hold in doubt as lost so long before it could be handed on,
                            * to leave time to stop the work; must be less than the TTL */
     const char *owner;    /* the name that others see */
-    const char *command;  /* what others are told that it is for */
     const char *parent;   /* the id of a hold to draw on first */
 } allot_options;
 
@@ -165,6 +166,9 @@ ALLOT_API uint64_t allot_token(const allot_hold *hold); /* above every earlier c
 ALLOT_API uint64_t allot_waited_ms(const allot_hold *hold);
 ALLOT_API uint64_t allot_ttl_ms(const allot_hold *hold); /* 0 unless it is a lease */
 ALLOT_API uint64_t allot_max_ms(const allot_hold *hold); /* as asked or defined; 0 for no limit */
+
+/* For how long it surely cannot be handed on, margin included; UINT64_MAX if nothing bounds that. */
+ALLOT_API uint64_t allot_left_ms(allot_hold *hold);
 
 /* The granted names in claim order, and the variables as "NAME=value". NULL past the last. */
 ALLOT_API const char *allot_got(const allot_hold *hold, size_t index);
