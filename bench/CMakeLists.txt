@@ -1,0 +1,1 @@
+# The benchmark programs; scripts/bench builds and runs them.
