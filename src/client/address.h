@@ -1,0 +1,25 @@
+/* Where a daemon listens. */
+#pragma once
+
+#include "base/failure.h"
+
+enum scheme {
+    SCHEME_UNIX,
+    SCHEME_TCP,
+    SCHEME_TLS,
+};
+
+struct address {
+    enum scheme scheme;
+    char *text;       /* as typed; `place` is in the same block */
+    const char *place; /* the socket's path, or the host */
+    char port[6];
+    struct addrinfo *resolved; /* kept, so that no reconnection waits for a name server */
+};
+
+/* Reads the first `length` bytes of `text`. */
+bool address_parse(struct address *address, const char *text, size_t length,
+                   struct failure *failure);
+
+bool address_resolve(struct address *address, struct failure *failure);
+void address_free(struct address *address);

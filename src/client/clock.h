@@ -1,0 +1,25 @@
+/* The clock that validity is counted on: monotonic, and running while the machine sleeps. */
+#pragma once
+
+#include <time.h>
+
+#include "core/arbiter.h"
+
+#define MILLISECOND_US INT64_C(1000)
+#define SECOND_US INT64_C(1000000)
+
+static inline int64_t clock_now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * SECOND_US + now.tv_nsec / 1000;
+}
+
+static inline struct timespec clock_timespec(int64_t time_us)
+{
+    return (struct timespec){.tv_sec = time_us / SECOND_US, .tv_nsec = time_us % SECOND_US * 1000};
+}
+
+/* Waits for poll() `events` on `descriptor`, through any signals; false once `deadline_us` has
+ * passed. A negative descriptor makes it a sleep. */
+bool clock_wait(int descriptor, short events, int64_t deadline_us);

@@ -1,0 +1,24 @@
+/* The client's end of TLS, from bytes to bytes. It never touches the socket, so OpenSSL can neither
+ * block nor raise SIGPIPE. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/failure.h"
+
+struct tls;
+
+/* Trusts only a certificate for `host`, signed by `ca_file` or, if that is NULL, by one of the
+ * system's authorities. */
+struct tls *tls_create(const char *host, const char *ca_file, struct failure *failure);
+void tls_destroy(struct tls *tls);
+
+/* Takes all that has arrived in `sealed`, and adds what it says to `plain`. This also carries the
+ * handshake on; the first call, with nothing, begins it. */
+bool tls_unseal(struct tls *tls, struct buffer *sealed, struct buffer *plain,
+                struct failure *failure);
+
+bool tls_is_established(const struct tls *tls);
+
+/* Adds to `sealed` whatever is to be sent, ending with these bytes. */
+bool tls_seal(struct tls *tls, const char *bytes, size_t size, struct buffer *sealed,
+              struct failure *failure);
