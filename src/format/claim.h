@@ -1,0 +1,17 @@
+/* The short form of a claim: NAME[LABEL,...]=COUNTxSIZE@GROUP, with all but the name optional. */
+#pragma once
+
+#include "base/buffer.h"
+#include "core/arbiter.h"
+
+/* One block, for free(). Its labels end with NULL, and a count that was left out is 0. */
+struct claim_spec *claim_parse(const char *text, struct failure *failure);
+
+/* Leaves out the defaults. A name that has [, ], = or @ in it is added as it is. */
+void claim_print(struct buffer *out, const struct claim_spec *claim);
+
+/* Splits LABEL,... in place into `labels`, which has room for MOST_LABELS. */
+bool labels_parse(char *text, const char **labels, size_t *count, struct failure *failure);
+
+/* Cuts the spaces off both ends, in place. */
+char *text_trim(char *text);

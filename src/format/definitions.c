@@ -1,0 +1,253 @@
+#include "format/definitions.h"
+
+#include <inttypes.h>
+
+#include "format/duration.h"
+#include "format/members.h"
+
+static const char *const order_names[] = {
+    [ORDER_FAIR] = "fair",
+    [ORDER_LOTTERY] = "lottery",
+    [ORDER_VALUE] = "value",
+};
+
+static const char *const overbook_names[] = {
+    [OVERBOOK_OBLIVIOUS] = "oblivious",
+    [OVERBOOK_SAFE] = "safe",
+    [OVERBOOK_LINEAR] = "linear",
+    [OVERBOOK_FORECAST] = "forecast",
+};
+
+const char *order_name(enum order order)
+{
+    return order_names[order];
+}
+
+const char *overbook_name(enum overbook overbook)
+{
+    return overbook_names[overbook];
+}
+
+static bool read_order(struct reading *reading, json_t *node, void *field)
+{
+    size_t index = 0;
+    bool is_known = schema_read_word(reading, node, order_names, COUNT_OF(order_names), &index);
+    *(enum order *)field = (enum order)index;
+    return is_known;
+}
+
+static bool read_overbook(struct reading *reading, json_t *node, void *field)
+{
+    size_t index = 0;
+    bool is_known =
+        schema_read_word(reading, node, overbook_names, COUNT_OF(overbook_names), &index);
+    *(enum overbook *)field = (enum overbook)index;
+    return is_known;
+}
+
+static bool read_patience(struct reading *reading, json_t *node, void *field)
+{
+    uint64_t patience;
+    if (!schema_read_number(reading, node, &patience))
+        return false;
+    *(uint32_t *)field = (uint32_t)patience;
+    return patience <= INT32_MAX || reading_fail(reading, node, "the limit is %" PRId32, INT32_MAX);
+}
+
+/* A risk of 0 would stand for the default, which is not what its writer meant. */
+static bool read_risk(struct reading *reading, json_t *node, void *field)
+{
+    return schema_read_share(reading, node, field) &&
+           (*(double *)field > 0 ||
+            reading_fail(reading, node, "it must be above 0; for none, use overbook: safe"));
+}
+
+static bool write_text(const void *field, json_t **node)
+{
+    const char *text = *(const char *const *)field;
+    return !text || (*node = json_string(text));
+}
+
+static bool write_count(const void *field, json_t **node)
+{
+    uint64_t count = *(const uint64_t *)field;
+    return !count || (*node = json_integer((json_int_t)count));
+}
+
+static bool write_period(const void *field, json_t **node)
+{
+    int64_t period_us = *(const int64_t *)field;
+    return !period_us || (*node = json_string(duration_exact(period_us).text));
+}
+
+static bool write_order(const void *field, json_t **node)
+{
+    enum order order = *(const enum order *)field;
+    return order == ORDER_FAIR || write_text(&order_names[order], node);
+}
+
+static bool write_overbook(const void *field, json_t **node)
+{
+    return write_text(&overbook_names[*(const enum overbook *)field], node);
+}
+
+static bool write_patience(const void *field, json_t **node)
+{
+    uint32_t patience = *(const uint32_t *)field;
+    return patience == DEFAULT_PATIENCE || (*node = json_integer(patience));
+}
+
+static bool write_risk(const void *field, json_t **node)
+{
+    double risk = *(const double *)field;
+    return risk == 0 || (*node = json_real(risk));
+}
+
+#define FIELD(name) offsetof(struct definition, name)
+
+static const struct schema_key definition_keys[] = {
+    {"units", schema_read_count, write_count, FIELD(units), "N",
+     "make a counter of N units; with members, give each of them N"},
+    {"members", members_read, members_write, 0, "LIST",
+     "make a pool: a,b or 9000-9099 or 'pi[arm64,wifi],nuc[x86]'"},
+    {"env", schema_read_text, write_text, FIELD(env), "VARIABLE",
+     "the variable that tells a job which members it got"},
+    {"seats", schema_read_count, write_count, FIELD(seats), "N",
+     "how many of one group may share a lock or member (default: any number)"},
+    {"order", read_order, write_order, FIELD(order), "ORDER",
+     "who goes next: fair (default), lottery or value"},
+    {"patience", read_patience, write_patience, FIELD(patience), "N",
+     "how often a waiter may be passed before it is overdue (default: 8)"},
+    {"max", schema_read_period, write_period, FIELD(max_us), "DURATION", "no hold lasts longer"},
+    {"home", schema_read_text, write_text, FIELD(home), "NODE",
+     "in a cluster, the node that arbitrates it"},
+    {"overbook", read_overbook, write_overbook, FIELD(overbook), "POLICY",
+     "admit any number of holders to a counter, in turns: oblivious, safe, linear or forecast"},
+    {"risk", read_risk, write_risk, FIELD(risk), "SHARE", "the share of turns that may be wasted"},
+    {"turn", schema_read_period, write_period, FIELD(turn_us), "DURATION", "the longest turn"},
+};
+
+const struct schema definition_schema = {definition_keys, COUNT_OF(definition_keys)};
+
+static bool read_resources(struct reading *reading, json_t *node, void *field)
+{
+    struct definitions *definitions = field;
+    if (!json_is_object(node))
+        return node_is_blank(node) ||
+               reading_fail(reading, node,
+                            "expected names with their keys, as in mem: {units: 64}");
+    definitions->items =
+        reading_allocate(reading, json_object_size(node) * sizeof(struct definition));
+    if (!definitions->items)
+        return false;
+
+    const char *name;
+    json_t *keys;
+    json_object_foreach (node, name, keys) {
+        struct definition *definition = &definitions->items[definitions->count++];
+        *definition = (struct definition){.name = name, .patience = DEFAULT_PATIENCE};
+        if (!schema_read(reading, definition_schema, keys, definition) ||
+            !definition_check(definition, reading->failure))
+            return reading_blame(reading, keys);
+    }
+    return true;
+}
+
+static bool read_strict(struct reading *reading, json_t *node, void *field)
+{
+    bool is_strict = false;
+    bool is_read = schema_read_flag(reading, node, &is_strict);
+    *(enum strictness *)field = is_strict ? STRICT_ON : STRICT_OFF;
+    return is_read;
+}
+
+static const struct schema_key document_keys[] = {
+    {.name = "resources", .read = read_resources},
+    {.name = "strict", .read = read_strict, .offset = offsetof(struct definitions, strict)},
+};
+
+bool definitions_from_json(json_t *document, struct definitions *definitions,
+                           const json_t **culprit, struct failure *failure)
+{
+    static const struct schema schema = {document_keys, COUNT_OF(document_keys)};
+    struct failure cause;
+    *definitions = (struct definitions){
+        .document = json_incref(document),
+        .reading = {.failure = &cause, .budget = MOST_MEMBERS_IN_ALL},
+    };
+    bool is_read = schema_read(&definitions->reading, schema, document, definitions);
+    definitions->reading.failure = NULL;
+    if (is_read)
+        return true;
+    if (culprit)
+        *culprit = definitions->reading.culprit;
+    definitions_free(definitions);
+    return fail(failure, cause.kind, "%s", cause.text);
+}
+
+bool definitions_parse(const char *json, size_t length, struct definitions *definitions,
+                       struct failure *failure)
+{
+    *definitions = (struct definitions){0};
+    json_error_t error;
+    json_t *document = json_loadb(json, length, JSON_REJECT_DUPLICATES, &error);
+    bool is_read = document
+                       ? definitions_from_json(document, definitions, NULL, failure)
+                       : fail(failure, FAILURE_INVALID, "the definitions are not JSON: line %d: %s",
+                              error.line, error.text);
+    json_decref(document);
+    return is_read;
+}
+
+bool definitions_from_pairs(const char *name, const struct variable *pairs, size_t pair_count,
+                            struct definitions *definitions, struct failure *failure)
+{
+    *definitions = (struct definitions){0};
+    if (!name_check("name", name, failure))
+        return false;
+    json_t *document = json_pack("{s{s{}}}", "resources", name);
+    json_t *keys = json_object_get(json_object_get(document, "resources"), name);
+    bool is_built = keys != NULL;
+    for (size_t i = 0; is_built && i < pair_count; i++)
+        is_built =
+            json_object_set_new(keys, pairs[i].name, json_string_nocheck(pairs[i].value)) == 0;
+    bool is_read = is_built ? definitions_from_json(document, definitions, NULL, failure)
+                            : fail_memory(failure);
+    json_decref(document);
+    return is_read;
+}
+
+void definitions_free(struct definitions *definitions)
+{
+    json_decref(definitions->document);
+    reading_free(&definitions->reading);
+    *definitions = (struct definitions){0};
+}
+
+struct definition_change definitions_change(const struct definitions *definitions, bool prune)
+{
+    return (struct definition_change){
+        .definitions = definitions->items,
+        .definition_count = definitions->count,
+        .prune = prune,
+        .strict = definitions->strict,
+    };
+}
+
+json_t *definition_to_json(const struct definition *definition)
+{
+    return schema_write(definition_schema, definition);
+}
+
+json_t *definitions_to_json(const struct definition *items, size_t count, enum strictness strict)
+{
+    json_t *resources = json_object();
+    for (size_t i = 0; i < count; i++) {
+        if (json_object_set_new(resources, items[i].name, definition_to_json(&items[i])) != 0) {
+            json_decref(resources);
+            return NULL;
+        }
+    }
+    json_t *is_strict = strict == STRICT_UNCHANGED ? NULL : json_boolean(strict == STRICT_ON);
+    return json_pack("{so*so}", "strict", is_strict, "resources", resources);
+}

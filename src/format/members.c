@@ -1,0 +1,254 @@
+#include "format/members.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/definition.h"
+#include "format/claim.h"
+#include "format/number.h"
+
+enum {
+    LONGEST_RANGE_END = 16, /* digits */
+    SHORTEST_WRITTEN_RANGE = 9,
+};
+
+static bool read_labels(struct reading *reading, json_t *node, void *field)
+{
+    struct member_definition *member = field;
+    if (!json_is_string(node) || node_is_blank(node))
+        return schema_read_texts(reading, node, &member->labels, &member->label_count);
+
+    size_t length = json_string_length(node);
+    member->labels = reading_allocate(reading, SMALLER(length, MOST_LABELS) * sizeof(char *));
+    char *text = member->labels ? reading_allocate(reading, length + 1) : NULL;
+    return text && labels_parse(memcpy(text, json_string_value(node), length), member->labels,
+                                &member->label_count, reading->failure);
+}
+
+static bool write_labels(const void *field, json_t **node)
+{
+    const struct member_definition *member = field;
+    *node = member->label_count ? json_array() : NULL;
+    for (size_t i = 0; i < member->label_count; i++) {
+        if (json_array_append_new(*node, json_string(member->labels[i])) != 0) {
+            json_decref(*node);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool read_env(struct reading *reading, json_t *node, void *field)
+{
+    struct member_definition *member = field;
+    if (!json_is_object(node))
+        return node_is_blank(node) ||
+               reading_fail(reading, node, "expected variables, as in {SERIAL: /dev/ttyUSB0}");
+    member->env = reading_allocate(reading, json_object_size(node) * sizeof *member->env);
+    if (!member->env)
+        return false;
+    const char *name;
+    json_t *value;
+    json_object_foreach (node, name, value) {
+        struct variable *variable = &member->env[member->env_count++];
+        variable->name = name;
+        if (!schema_read_text(reading, value, &variable->value))
+            return false;
+    }
+    return true;
+}
+
+static bool write_env(const void *field, json_t **node)
+{
+    const struct member_definition *member = field;
+    *node = member->env_count ? json_object() : NULL;
+    for (size_t i = 0; i < member->env_count; i++) {
+        if (json_object_set_new(*node, member->env[i].name, json_string(member->env[i].value))) {
+            json_decref(*node);
+            return false;
+        }
+    }
+    return true;
+}
+
+static const struct schema_key member_keys[] = {
+    {.name = "labels", .read = read_labels, .write = write_labels},
+    {.name = "env", .read = read_env, .write = write_env},
+};
+
+static const struct schema member_schema = {member_keys, COUNT_OF(member_keys)};
+
+/* The members of one pool, as they are read. */
+struct roll {
+    struct reading *reading;
+    struct buffer members;
+    size_t count;
+};
+
+static bool add_member(struct roll *roll, struct member_definition member)
+{
+    struct failure *failure = roll->reading->failure;
+    if (roll->count++ == MOST_MEMBERS)
+        return fail(failure, FAILURE_LIMIT, "a pool is limited to %d members", MOST_MEMBERS);
+    if (roll->reading->budget-- == 0)
+        return fail(failure, FAILURE_LIMIT,
+                    "one file is limited to %d members in all; apply it in parts",
+                    MOST_MEMBERS_IN_ALL);
+
+    /* Checked one by one, so that a fault is blamed on its own line. */
+    struct definition pool = {.name = "p", .members = &member, .member_count = 1};
+    if (!definition_check(&pool, failure))
+        return false;
+    buffer_add(&roll->members, &member, sizeof member);
+    return !roll->members.failed || fail_memory(failure);
+}
+
+/* Adds FIRST-LAST, as wide as FIRST (01-16), or else the one member of that name. */
+static bool add_range(struct roll *roll, struct member_definition member)
+{
+    char first_text[LONGEST_RANGE_END + 1], last_text[LONGEST_RANGE_END + 1], extra;
+    uint64_t first, last;
+    if (sscanf(member.name, "%16[0-9] - %16[0-9]%c", first_text, last_text, &extra) != 2)
+        return add_member(roll, member);
+    if (!number_parse(first_text, &first, roll->reading->failure) ||
+        !number_parse(last_text, &last, roll->reading->failure))
+        return false;
+    if (first > last)
+        return fail(roll->reading->failure, FAILURE_INVALID,
+                    "the range %s runs backwards; write %s-%s", member.name, last_text, first_text);
+
+    size_t size = LARGER(strlen(first_text), strlen(last_text)) + 1;
+    char *name = reading_allocate(roll->reading, (SMALLER(last - first, MOST_MEMBERS) + 1) * size);
+    for (uint64_t number = first; name && number <= last; number++, name += size) {
+        snprintf(name, size, "%0*" PRIu64, (int)strlen(first_text), number);
+        member.name = name;
+        if (!add_member(roll, member))
+            return false;
+    }
+    return name != NULL;
+}
+
+/* Takes [LABEL,...] off the front of `*rest`. */
+static bool take_labels(struct reading *reading, char **rest, struct member_definition *member)
+{
+    char *text = strsep(rest, "]");
+    char *extra = *rest ? text_trim(strsep(rest, ",")) : NULL;
+    if (!extra || *extra)
+        return fail(reading->failure, FAILURE_INVALID,
+                    "labels follow a member in brackets, as in pi-1[arm64,wifi],pi-2");
+    member->labels =
+        reading_allocate(reading, SMALLER(strlen(text) + 1, MOST_LABELS) * sizeof(char *));
+    return member->labels &&
+           labels_parse(text, member->labels, &member->label_count, reading->failure);
+}
+
+static bool add_from_text(struct roll *roll, json_t *node)
+{
+    const char *text;
+    if (!schema_read_text(roll->reading, node, &text))
+        return false;
+    size_t length = strlen(text);
+    char *rest = reading_allocate(roll->reading, length + 1);
+    if (!rest)
+        return false;
+    for (memcpy(rest, text, length); rest;) {
+        bool has_labels = rest[strcspn(rest, ",[")] == '[';
+        struct member_definition member = {.name = text_trim(strsep(&rest, ",["))};
+        if ((has_labels && !take_labels(roll->reading, &rest, &member)) || !add_range(roll, member))
+            return false;
+    }
+    return true;
+}
+
+static bool add_from_map(struct roll *roll, json_t *map)
+{
+    const char *name;
+    json_t *keys;
+    json_object_foreach (map, name, keys) {
+        struct member_definition member = {.name = name};
+        if (!schema_read(roll->reading, member_schema, keys, &member) || !add_member(roll, member))
+            return reading_blame(roll->reading, keys);
+    }
+    return true;
+}
+
+static bool add_from_item(struct roll *roll, json_t *item)
+{
+    if (json_is_object(item))
+        return add_from_map(roll, item);
+    struct member_definition member = {0};
+    return (schema_read_text(roll->reading, item, &member.name) && add_member(roll, member)) ||
+           reading_blame(roll->reading, item);
+}
+
+static bool add_all(struct roll *roll, json_t *node)
+{
+    if (json_is_object(node))
+        return add_from_map(roll, node);
+    if (!json_is_array(node))
+        return node_is_blank(node) || add_from_text(roll, node);
+    for (size_t i = 0; i < json_array_size(node); i++)
+        if (!add_from_item(roll, json_array_get(node, i)))
+            return false;
+    return true;
+}
+
+bool members_read(struct reading *reading, json_t *node, void *field)
+{
+    struct definition *pool = field;
+    struct roll roll = {.reading = reading};
+    bool is_read = add_all(&roll, node);
+    if (is_read && roll.count == 0)
+        reading_fail(reading, node, "a pool needs at least one member");
+    else if (is_read)
+        pool->members = reading_allocate(reading, roll.members.length);
+    if (pool->members) {
+        memcpy(pool->members, buffer_text(&roll.members), roll.members.length);
+        pool->member_count = roll.count;
+    }
+    buffer_free(&roll.members);
+    return pool->members != NULL;
+}
+
+static bool is_range(const struct definition *pool)
+{
+    const char *first_text = pool->members[0].name;
+    uint64_t first;
+    if (pool->member_count < SHORTEST_WRITTEN_RANGE || strlen(first_text) >= LONGEST_RANGE_END ||
+        !number_parse(first_text, &first, NULL))
+        return false;
+    for (size_t i = 1; i < pool->member_count; i++) {
+        char name[2 * LONGEST_RANGE_END];
+        snprintf(name, sizeof name, "%0*" PRIu64, (int)strlen(first_text), first + i);
+        if (strcmp(name, pool->members[i].name) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool members_write(const void *field, json_t **node)
+{
+    const struct definition *pool = field;
+    if (pool->member_count == 0)
+        return true;
+    bool has_keys = false;
+    for (size_t i = 0; i < pool->member_count; i++)
+        has_keys |= pool->members[i].label_count || pool->members[i].env_count;
+    if (!has_keys && is_range(pool)) {
+        *node = json_sprintf("%s-%s", pool->members[0].name,
+                             pool->members[pool->member_count - 1].name);
+        return *node != NULL;
+    }
+
+    *node = has_keys ? json_object() : json_array();
+    for (size_t i = 0; i < pool->member_count; i++) {
+        const struct member_definition *member = &pool->members[i];
+        if (has_keys ? json_object_set_new(*node, member->name, schema_write(member_schema, member))
+                     : json_array_append_new(*node, json_string(member->name))) {
+            json_decref(*node);
+            return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,10 @@
+/* A JSON document as YAML that people can edit, and that yaml_read.h reads back as the same text.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+#include "base/failure.h"
+
+bool yaml_write(json_t *document, struct buffer *out, struct failure *failure);
