@@ -1,0 +1,108 @@
+/* The flags page: memory that one local client shares with the daemon, so that a request and its
+ * grant need no system call. It carries the common case, holds with no lease. All else, and
+ * whatever happens to a request after its first answer, goes by the socket.
+ *
+ * Each word has one writer. The client posts messages 1, 2, 3... into a ring, and the daemon takes
+ * them in order, and before anything that the client sends later by the socket. Only an ask is
+ * answered, and only one is open at a time.
+ *
+ * Either side may sleep on the socket. It first says so here, then looks once more, while the other
+ * first writes, then looks whether to wake it. All four steps are sequentially consistent, so at
+ * least one side sees the other. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "core/arbiter.h"
+
+enum {
+    PAGE_VERSION = 1,
+    PAGE_BYTES = 8192, /* what `struct page` does not use is zero, and kept for later versions */
+    PAGE_SLOTS = 8,
+    PAGE_MESSAGE_BYTES = 248,
+    PAGE_ANSWER_BYTES = 2040,
+    PAGE_MOST_CLAIMS = 16,
+    PAGE_MOST_LABELS = 16, /* of all the claims together */
+    PAGE_APART = 128,      /* cache lines are fetched in pairs */
+};
+
+#define PAGE_DOORBELL "\r\n" /* wakes the daemon: a request of no words */
+#define PAGE_WAKE "page"     /* wakes the client: a push of this one word */
+
+struct page_slot {
+    _Atomic uint32_t number; /* written last */
+    _Atomic uint32_t size;
+    unsigned char bytes[PAGE_MESSAGE_BYTES];
+};
+
+struct page {
+    /* Written by the daemon: */
+    _Alignas(PAGE_APART) _Atomic uint32_t is_watched; /* the doorbell is not needed */
+    _Alignas(PAGE_APART) _Atomic uint32_t taken;
+    _Alignas(PAGE_APART) _Atomic uint32_t answered; /* written last */
+    _Atomic uint32_t answer_size;
+    unsigned char answer[PAGE_ANSWER_BYTES];
+
+    /* Written by the client: */
+    _Alignas(PAGE_APART) _Atomic uint32_t asleep_for; /* the ask whose answer must wake it */
+    _Alignas(PAGE_APART) struct page_slot slots[PAGE_SLOTS];
+};
+
+static_assert(sizeof(struct page) <= PAGE_BYTES, "the page fits its file");
+
+/* ---- From the client ---- */
+
+enum page_verb {
+    PAGE_ASK = 1,
+    PAGE_RELEASE,
+};
+
+struct page_message {
+    enum page_verb verb;
+    uint64_t number;          /* of the hold to release */
+    struct request_spec spec; /* to ask for */
+    bool sleeps_until_grant;  /* so that it need not be woken to hear that it waits */
+    struct claim_spec claims[PAGE_MOST_CLAIMS];
+    const char *labels[PAGE_MOST_LABELS];
+};
+
+/* Both fill PAGE_MESSAGE_BYTES at most, and return how many; 0 if the page cannot carry it. */
+size_t page_encode_ask(unsigned char *bytes, const struct request_spec *spec,
+                       bool sleeps_until_grant);
+size_t page_encode_release(unsigned char *bytes, uint64_t number);
+
+/* Takes any bytes at all. They must be a copy that the client cannot change, as `message` points
+ * into them. What the values mean is for the arbiter to check. */
+bool page_decode_message(struct page_message *message, const unsigned char *bytes, size_t size);
+
+/* ---- From the daemon ---- */
+
+enum page_outcome {
+    PAGE_GRANTED = 1,
+    PAGE_WAITING, /* a push will tell the rest */
+    PAGE_REFUSED,
+};
+
+/* Strings end to end, each with its NUL. */
+struct page_texts {
+    const char *bytes;
+    size_t length;
+};
+
+struct page_answer {
+    enum page_outcome outcome;
+    const char *id; /* unless refused */
+
+    uint64_t number, token, run;
+    uint64_t grace_ms, max_ms;
+    struct page_texts got;
+    struct page_texts env;    /* NAME, VALUE, NAME... */
+    struct page_texts shares; /* the words for RECLAIM; none if `got` says it all */
+
+    enum failure_kind failure_kind;
+    const char *failure_text;
+};
+
+/* Fills PAGE_ANSWER_BYTES at most, and returns how many; 0 if it does not fit. */
+size_t page_encode_answer(unsigned char *bytes, const struct page_answer *answer);
+bool page_decode_answer(struct page_answer *answer, const unsigned char *bytes, size_t size);

@@ -1,0 +1,33 @@
+/* Whether to spin on the flags page. It pays only while the other side runs on another core, which
+ * neither can know, so each tries it, and after a try that did not pay lets ever more chances go. */
+#pragma once
+
+#include "base/language.h"
+
+struct spin {
+    uint32_t penalty, chances_to_pass;
+};
+
+static inline bool spin_is_worth_trying(struct spin *spin)
+{
+    if (!spin->chances_to_pass)
+        return true;
+    spin->chances_to_pass--;
+    return false;
+}
+
+static inline void spin_record(struct spin *spin, bool has_paid)
+{
+    const uint32_t greatest_penalty = 4095;
+    spin->chances_to_pass = has_paid ? 0 : spin->penalty;
+    spin->penalty = has_paid ? spin->penalty / 4 : SMALLER(spin->penalty * 2 + 1, greatest_penalty);
+}
+
+static inline void spin_pause(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
