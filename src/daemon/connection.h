@@ -1,0 +1,101 @@
+/* One client's connection: its commands in, and its replies and pushes out.
+ *
+ * The daemon never closes a local connection for being slow, since that would end holds whose
+ * holder is only frozen. It stops reading from it instead. */
+#pragma once
+
+#include "daemon/server.h"
+#include "daemon/transport.h"
+#include "wire/resp.h"
+
+/* Why the next command has to wait. */
+enum holdup {
+    HOLDUP_NONE,
+    HOLDUP_DAEMON,  /* for a commit, say; a client that has only stopped sending still gets it */
+    HOLDUP_CLIENTS, /* for a grant, say, which may never come */
+};
+
+struct connection;
+
+/* Writes a command's reply to `output`, or fails before it has written anything. */
+typedef bool connection_answer(struct connection *connection, struct failure *failure);
+
+/* The command that holds a connection up. */
+struct deferred {
+    enum holdup holdup;
+    connection_answer *answer;
+    uint64_t id;                                   /* of the request that it is about */
+    uint64_t batch;                                /* the commit that it waits for, or 0 */
+    bool survives_store;                           /* it is answered even if that commit fails */
+    void (*cancel)(struct connection *connection); /* if the connection closes first, or NULL */
+    struct list_link queued;                       /* for whoever is to conclude it */
+    struct tree_node watching;
+    struct alarm timeout;
+    void *context;
+};
+
+struct peer {
+    struct user *user; /* NULL until it has logged in */
+    bool is_admin, is_local;
+    int64_t pid;
+};
+
+struct connection {
+    struct server *server;
+    struct peer peer;
+    struct client *client; /* NULL until it first needs the arbiter */
+    enum resp_version version;
+    bool wants_pushes;
+    struct deferred deferred;
+
+    struct buffer outcomes; /* see daemon/outcomes.h */
+    size_t open_request_count;
+
+    struct served_page *page; /* the flags page, or NULL */
+
+    struct transport transport;
+    struct event *readable, *writable;
+    struct buffer input, output;
+    struct resp_scan scan;
+    size_t input_taken;
+    size_t output_sent, output_whole; /* it has been sent up to one, and may be up to the other */
+    size_t counted_bytes;             /* its part of the server's `buffered_bytes` */
+    bool is_reading, is_writing;      /* which of the two events are pending */
+    bool reads_in_bulk, is_discarding;
+    bool is_starved, has_unread; /* why it is not being read just now */
+    bool is_closing;             /* it takes no more commands, and closes once all is sent */
+    struct alarm retry, login_deadline;
+    struct list_link in_server, in_ready, in_awaiting_commit;
+};
+
+enum {
+    KIB = 1024,
+    MIB = 1024 * KIB,
+};
+
+/* If it fails, `fd` is still the caller's. */
+bool connection_open(struct server *server, int fd, struct peer peer, struct ssl_ctx_st *tls);
+
+/* For server.c: does all that the connection can do now, which may be to close. */
+void connection_serve(struct connection *connection);
+void connection_close(struct connection *connection);
+
+/* Has it served when the server settles; or after the store's next commit. */
+void connection_wake(struct connection *connection);
+void connection_wake_on_commit(struct connection *connection);
+
+/* Whether the daemon can spare it a buffer of this size. */
+bool connection_may_buffer(const struct connection *connection, size_t size);
+
+/* ---- Output ---- */
+
+/* Call it after each whole reply or push. If memory ran short it drops that one, and says so. */
+bool connection_end_message(struct connection *connection);
+
+/* Ends a command's reply: what was written, or else `failure`. */
+void connection_reply(struct connection *connection, const struct failure *failure);
+
+/* Holds up the connection until connection_conclude(), which replies with `failure` or, if that is
+ * NULL, by calling `answer`. */
+void connection_defer(struct connection *connection, enum holdup holdup, connection_answer *answer);
+void connection_conclude(struct connection *connection, const struct failure *failure);

@@ -1,0 +1,68 @@
+/* The daemon: what it consists of, and the rhythm of its event loop.
+ *
+ * Every callback from the loop runs between server_begin() and server_settle(). In between, code
+ * changes the arbiter and adds to connections' output, but closes nothing and writes to no socket.
+ * So no effect is handled inside another, and no connection goes away under its user. */
+#pragma once
+
+#include "base/list.h"
+#include "core/recovery.h"
+#include "core/view.h"
+#include "daemon/alarm.h"
+#include "daemon/hold_id.h"
+#include "daemon/settings.h"
+
+struct server {
+    const struct settings *settings;
+    char *dir; /* absolute */
+    struct event_base *events;
+    struct event *timer, *signals[3];
+    struct alarms alarms;
+    int64_t now_us, started_us;
+
+    struct arbiter *arbiter;
+    struct connection *actor; /* for which the arbiter is being called */
+
+    struct store *store;
+    char tag[TAG_LENGTH + 1];
+    struct run {
+        struct recovery saved, saving;
+        uint64_t last_number_saved, last_number_saving;
+        uint64_t batch; /* that the `saving` values are in, or 0 */
+        struct alarm grace_end;
+    } run;
+
+    struct users *users;
+    struct logins *logins;
+    struct listeners *listeners;
+    struct list connections;
+    struct list ready;           /* connections that server_settle() has to serve */
+    struct list awaiting_commit; /* and those that are ready after the store's next commit */
+    uint64_t connection_count;
+    size_t buffered_bytes; /* in all connections */
+    struct tree watchers;
+    struct status_queue *statuses;
+
+    struct alarm idle_exit;
+    bool is_stopping;
+};
+
+/* Once this succeeds, clients can connect. Call server_close() either way. */
+bool server_open(struct server *server, const struct settings *settings, struct failure *failure);
+
+/* Serves until it is told to stop, and saves every hold. */
+bool server_run(struct server *server, struct failure *failure);
+
+void server_close(struct server *server);
+
+/* Reads the clock, and does what the arbiter had due. */
+void server_begin(struct server *server);
+
+/* Serves the connections that are ready, starts a commit and sets the timer. */
+void server_settle(struct server *server);
+
+/* Starts the wait for --idle-exit anew. */
+void server_note_idle(struct server *server);
+
+/* One line on stderr, with users' text made plain. */
+PRINTF_LIKE(1) void server_log(const char *format, ...);

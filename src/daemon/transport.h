@@ -1,0 +1,34 @@
+/* A connection's bytes, over a plain socket or TLS. Nothing here blocks. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/failure.h"
+
+struct ssl_ctx_st;
+
+struct transport {
+    int fd;
+    struct ssl_st *tls;      /* or NULL */
+    bool read_needs_to_send; /* the last read stopped because TLS could not write */
+};
+
+enum {
+    TRANSPORT_CLOSED = -1,
+    TLS_RECORD_SIZE = 16384, /* a read with this much room leaves nothing behind inside TLS */
+};
+
+struct ssl_ctx_st *transport_load_tls(const char *certificate, const char *key,
+                                      struct failure *failure);
+void transport_free_tls(struct ssl_ctx_st *context);
+
+/* `context` is NULL for a plain socket. If it fails, `fd` is still the caller's. */
+bool transport_open(struct transport *transport, int fd, struct ssl_ctx_st *context);
+void transport_close(struct transport *transport);
+
+/* Each returns how many bytes it moved, which may be 0, or TRANSPORT_CLOSED. */
+ssize_t transport_read(struct transport *transport, char *bytes, size_t size);
+ssize_t transport_write(struct transport *transport, const char *bytes, size_t size);
+
+/* Whether the peer has left, even if what it sent has not been read. */
+bool transport_is_hung_up(const struct transport *transport);
