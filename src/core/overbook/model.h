@@ -19,6 +19,7 @@ struct agent {
 
     uint64_t seniority;     /* lower for those that joined earlier */
     uint64_t admitted_turn; /* the last that it was admitted to */
+    uint64_t admission;     /* that admission's place among all */
     uint64_t served_turn;   /* that of its last good step, or of its coming */
     double good_steps;      /* counted from the others' mean at its coming */
     bool has_reported, used;
@@ -45,7 +46,7 @@ struct turns {
     struct turn_listener listener;
     struct agent **agents;
     size_t agent_count, agent_capacity;
-    uint64_t joined;
+    uint64_t joined, admissions;
     struct list paused;  /* in the order of asking */
     struct list to_tell; /* those whose answer is ready */
 

@@ -9,11 +9,11 @@
 #define TURNS_OF_PATIENCE 32
 
 /* How much chance of using a unit `forecast` accepts to admit an agent that is one step behind. */
-#define CHANCE_PER_STEP_BEHIND 0.1
+#define CHANCE_PER_STEP_BEHIND 0.2
 
 #define OWN_MEMORY_STEPS 128
 #define SHARED_MEMORY_STEPS 4096
-#define SHARED_HABIT_WEIGHT_STEPS 16
+#define SHARED_HABIT_WEIGHT_STEPS 64
 
 /* Some of the agents, side by side. */
 struct line {
@@ -95,6 +95,11 @@ static void line_up(const struct turns *turns, struct line line)
 
 /* ---- How many of the line ---- */
 
+double linear_ratio(double flip_rate)
+{
+    return 1.4375 - 0.375 * flip_rate;
+}
+
 /* The first `units` are privileged. For each unit that they left unused, r others rotate in. */
 static size_t count_linear(const struct turns *turns, struct line line, size_t units)
 {
@@ -106,17 +111,17 @@ static size_t count_linear(const struct turns *turns, struct line line, size_t u
 
     struct line others = {line.agents + units, line.count - units};
     for (size_t i = 0; i < others.count; i++)
-        others.agents[i]->rank = (double)others.agents[i]->admitted_turn;
+        others.agents[i]->rank = (double)others.agents[i]->admission;
     sort_line(others);
 
     double ratio = turns->rules.ratio;
     if (ratio == 0)
-        ratio = 1.4375 - 0.375 * habit_flip_rate(&turns->habit);
+        ratio = linear_ratio(habit_flip_rate(&turns->habit));
     return units + (size_t)fmin(ratio * unused, (double)others.count);
 }
 
-/* The number that is worth most. A good turn gains a step for each agent. A wasted one loses as
- * many, and also the overbooking that the guard would then forbid. */
+/* The number that gains the most steps on average. A good turn gains one for each agent. A wasted
+ * one gains none, and loses the overbooking that the guard would then forbid. */
 static size_t count_forecast(const struct turns *turns, struct line line, size_t units)
 {
     double penalty_turns = guard_penalty_turns(&turns->guard, turns->rules.risk);
@@ -132,7 +137,7 @@ static size_t count_forecast(const struct turns *turns, struct line line, size_t
         double fits = demand_fits(&demand, units);
         if (fits < 0.5)
             break;
-        double loss = (double)count + penalty_turns * (double)(count - units);
+        double loss = penalty_turns * (double)(count - units);
         double worth = fits * (double)count - (1 - fits) * loss;
         if (worth > best_worth) {
             best = count;

@@ -57,6 +57,7 @@ static void admit(struct turns *turns, struct agent *agent)
     turns->turn.admitted++;
     turns->turn.unreported++;
     agent->admitted_turn = turns->turn.number;
+    agent->admission = ++turns->admissions;
     if (agent->state == AGENT_PAUSED) {
         list_remove(&turns->paused, &agent->link);
         agent->state = AGENT_WORKING;

@@ -24,6 +24,9 @@ struct turn_rules {
 /* The rules of an overbooked counter, with the defaults filled in. */
 struct turn_rules turn_rules_of(const struct definition *definition);
 
+/* The paper's line: how many agents `linear` adds for each unit left unused. */
+double linear_ratio(double flip_rate);
+
 /* `owner` is what the agent joined with. Neither function may call back into this module. */
 struct turn_listener {
     void (*admitted)(void *context, void *owner, uint64_t turn);
