@@ -69,8 +69,9 @@ typedef struct {
     const char *user;     /* these three override the environment and the client file */
     const char *secret;
     const char *ca_file;
-    const char *command; /* what others are told that this client runs; default the program's name */
-    int64_t pid;         /* and as which process; default this one */
+    const char
+        *command; /* what others are told that this client runs; default the program's name */
+    int64_t pid;  /* and as which process; default this one */
 } allot_client_options;
 
 /*
@@ -167,7 +168,8 @@ ALLOT_API uint64_t allot_waited_ms(const allot_hold *hold);
 ALLOT_API uint64_t allot_ttl_ms(const allot_hold *hold); /* 0 unless it is a lease */
 ALLOT_API uint64_t allot_max_ms(const allot_hold *hold); /* as asked or defined; 0 for no limit */
 
-/* For how long it surely cannot be handed on, margin included; UINT64_MAX if nothing bounds that. */
+/* For how long it surely cannot be handed on, margin included; UINT64_MAX if nothing bounds that.
+ */
 ALLOT_API uint64_t allot_left_ms(allot_hold *hold);
 
 /* The granted names in claim order, and the variables as "NAME=value". NULL past the last. */
@@ -221,7 +223,8 @@ ALLOT_API allot_status allot_release_id(allot_client *client, const char *id,
 
 ALLOT_API allot_status allot_set_priority(allot_client *client, const char *id, double priority);
 
-/* Warns the holder and refuses its renewals. `force` hands on at once, at the risk of an overlap. */
+/* Warns the holder and refuses its renewals. `force` hands on at once, at the risk of an overlap.
+ */
 ALLOT_API allot_status allot_revoke(allot_client *client, const char *id, bool force);
 
 /* ---- Defining and operating. Text that is returned is the caller's, for allot_free(). ---- */

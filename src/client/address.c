@@ -50,7 +50,8 @@ bool address_parse(struct address *address, const char *text, size_t length,
                    struct failure *failure)
 {
     if (!text_is_plain(text, length))
-        return fail(failure, FAILURE_INVALID, "an address must be UTF-8 with no control characters");
+        return fail(failure, FAILURE_INVALID,
+                    "an address must be UTF-8 with no control characters");
     if (memchr(text, '@', length) && strncasecmp(text, "unix:", 5) != 0)
         return fail(failure, FAILURE_INVALID,
                     "an address cannot carry credentials, which ps would show; put them in the "

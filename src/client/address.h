@@ -11,7 +11,7 @@ enum scheme {
 
 struct address {
     enum scheme scheme;
-    char *text;       /* as typed; `place` is in the same block */
+    char *text;        /* as typed; `place` is in the same block */
     const char *place; /* the socket's path, or the host */
     char port[6];
     struct addrinfo *resolved; /* kept, so that no reconnection waits for a name server */

@@ -132,9 +132,9 @@ bool client_file_read(struct client_file *file, const char *path, struct failure
                fail(failure, FAILURE_INVALID, "cannot read %s: %m", path);
 
     char *text = memory_allocate(LARGEST_FILE + 1);
-    bool is_read = text ? read_whole(descriptor, text, path, failure) &&
-                              read_lines(file, text, path, failure)
-                        : fail_memory(failure);
+    bool is_read =
+        text ? read_whole(descriptor, text, path, failure) && read_lines(file, text, path, failure)
+             : fail_memory(failure);
     free(text);
     close(descriptor);
     return is_read;

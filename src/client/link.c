@@ -47,8 +47,10 @@ static bool receive(struct link *link, struct buffer *input, struct failure *fai
         return fail_memory(failure);
     _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int))];
     struct iovec part = {.iov_base = room, .iov_len = input->capacity - input->length - 1};
-    struct msghdr message = {
-        .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
 
     ssize_t size = recvmsg(link->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size < 0)
@@ -149,8 +151,8 @@ static void tune_tcp(int socket)
     static const struct {
         int level, name, value;
     } options[] = {
-        {IPPROTO_TCP, TCP_NODELAY, 1},   {SOL_SOCKET, SO_KEEPALIVE, 1},
-        {IPPROTO_TCP, TCP_KEEPIDLE, 5},  {IPPROTO_TCP, TCP_KEEPINTVL, 2},
+        {IPPROTO_TCP, TCP_NODELAY, 1},  {SOL_SOCKET, SO_KEEPALIVE, 1},
+        {IPPROTO_TCP, TCP_KEEPIDLE, 5}, {IPPROTO_TCP, TCP_KEEPINTVL, 2},
         {IPPROTO_TCP, TCP_KEEPCNT, 3},
     };
     for (size_t i = 0; i < COUNT_OF(options); i++)

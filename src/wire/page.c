@@ -199,7 +199,7 @@ bool page_decode_message(struct page_message *message, const unsigned char *byte
     if (message->verb == PAGE_ASK)
         take_ask(&reader, message);
     else
-        message->number = take_number(&reader, LARGEST_NUMBER);
+        message->number = take_number(&reader, UINT64_MAX);
     return message->verb && !reader.is_broken && reader.at == reader.end;
 }
 
@@ -239,7 +239,7 @@ bool page_decode_answer(struct page_answer *answer, const unsigned char *bytes, 
         answer->id = take_text(&reader);
     }
     if (answer->outcome == PAGE_GRANTED) {
-        answer->number = take_number(&reader, LARGEST_NUMBER);
+        answer->number = take_number(&reader, UINT64_MAX);
         answer->token = take_number(&reader, LARGEST_NUMBER);
         answer->run = take_number(&reader, UINT64_MAX);
         answer->grace_ms = take_number(&reader, LONGEST_DURATION_US / 1000);

@@ -1,5 +1,6 @@
 /* Whether to spin on the flags page. It pays only while the other side runs on another core, which
- * neither can know, so each tries it, and after a try that did not pay lets ever more chances go. */
+ * neither can know, so each tries it, and after a try that did not pay lets ever more chances go.
+ */
 #pragma once
 
 #include "base/language.h"

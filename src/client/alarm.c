@@ -1,0 +1,44 @@
+#include "client/alarm.h"
+
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "client/clock.h"
+#include "client/link.h"
+
+bool alarm_open(struct alarm *alarm, struct failure *failure)
+{
+    if (alarm->descriptor)
+        return true;
+    int descriptor = descriptor_past_stdio(timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC));
+    if (descriptor < 0)
+        return fail(failure, FAILURE_LIMIT, "cannot make a timer: %m");
+    *alarm = (struct alarm){.descriptor = descriptor, .at_us = FOREVER};
+    return true;
+}
+
+void alarm_close(struct alarm *alarm)
+{
+    if (alarm->descriptor)
+        close(alarm->descriptor);
+    alarm->descriptor = 0;
+}
+
+void alarm_set(struct alarm *alarm, int64_t at_us)
+{
+    if (!alarm->descriptor || at_us == alarm->at_us ||
+        (at_us > alarm->at_us && alarm->at_us > clock_now_us()))
+        return;
+    struct itimerspec setting = {0};
+    if (at_us != FOREVER)
+        setting.it_value = clock_timespec(LARGER(at_us, AT_ONCE));
+    timerfd_settime(alarm->descriptor, TFD_TIMER_ABSTIME, &setting, NULL);
+    alarm->at_us = at_us;
+}
+
+void alarm_stop(struct alarm *alarm)
+{
+    if (alarm->descriptor && alarm->at_us != FOREVER)
+        timerfd_settime(alarm->descriptor, 0, &(struct itimerspec){0}, NULL);
+    alarm->at_us = FOREVER;
+}

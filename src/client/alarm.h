@@ -1,0 +1,20 @@
+/* A descriptor that becomes readable at a time of client/clock.h, and stays so until it is reset.
+ */
+#pragma once
+
+#include "base/failure.h"
+
+struct alarm {
+    int descriptor; /* 0 until it is opened, since it never takes stdin's place */
+    int64_t at_us;
+};
+
+#define AT_ONCE INT64_C(1)
+
+/* Does nothing to one that is open. */
+bool alarm_open(struct alarm *alarm, struct failure *failure);
+void alarm_close(struct alarm *alarm);
+
+/* Makes it ring by `at_us`. One that is yet to ring is not put off, which saves a system call. */
+void alarm_set(struct alarm *alarm, int64_t at_us);
+void alarm_stop(struct alarm *alarm);

@@ -1,0 +1,101 @@
+/* What all clients share. The public calls check their arguments, take the client's lock and go to
+ * its backend: client/remote.h for a daemon, or client/embedded.h for memory:NAME. */
+#pragma once
+
+#include <pthread.h>
+
+#include "client/alarm.h"
+#include "client/hold.h"
+
+enum operation_kind {
+    OPERATION_RENEW,    /* id, ttl_us */
+    OPERATION_RELEASE,  /* id, words: the names */
+    OPERATION_READY,    /* id */
+    OPERATION_PRIORITY, /* id, priority */
+    OPERATION_REVOKE,   /* id, is_forced */
+    OPERATION_DEFINE,   /* subject: JSON; is_forced: prune */
+    OPERATION_UNDEFINE, /* subject */
+    OPERATION_DRAIN,    /* subject, reason */
+    OPERATION_UNDRAIN,  /* subject */
+    OPERATION_EXPORT,
+    OPERATION_STATUS,
+    OPERATION_STOP,
+    OPERATION_COMMAND, /* words */
+};
+
+struct operation {
+    enum operation_kind kind;
+    const char *subject; /* an id, unless the kind says otherwise */
+    const char *const *words;
+    size_t word_count;
+    const char *reason;
+    int64_t ttl_us;
+    double priority;
+    bool is_forced;
+};
+
+/* All but `close` are called with the client's lock. */
+struct backend {
+    /* If this succeeds, the outcome goes to the hold. It is there on return, or the hold has its id
+     * as a waiter, unless the caller `will_wait`. */
+    bool (*request)(allot_hold *hold, bool will_wait, struct failure *failure);
+    bool (*attach)(allot_hold *hold, const char *id, struct failure *failure);
+
+    /* Catches up, and then waits until `deadline_us` for the hold to stop waiting. */
+    void (*await)(allot_hold *hold, int64_t deadline_us);
+    const char *(*id)(allot_hold *hold);
+    int64_t (*safe_until_us)(allot_hold *hold);
+
+    /* After either, the backend has forgotten the hold. `detach` leaves a lease to run for `ttl_us`
+     * from now, or with 0 as it is. */
+    bool (*release)(allot_hold *hold, enum cause cause, struct failure *failure);
+    bool (*detach)(allot_hold *hold, int64_t ttl_us, struct failure *failure);
+
+    /* Reads again what a hold has got. */
+    bool (*reread)(allot_hold *hold, struct failure *failure);
+    bool (*operate)(allot_client *client, const struct operation *operation, struct buffer *reply,
+                    struct failure *failure);
+
+    int (*descriptor)(allot_client *client, struct failure *failure);
+    int (*connection)(const allot_client *client);
+
+    /* The last step of every call: sets the alarms. */
+    void (*leave)(allot_client *client);
+    void (*close)(allot_client *client);
+};
+
+struct allot_client {
+    const struct backend *backend;
+    pthread_mutex_t *lock;
+    unsigned fork_count; /* of the process that opened it */
+    const char *_Atomic address;
+    int64_t default_ttl_us;
+    struct list holds;
+    size_t waiter_count, held_count, news_count;
+    int64_t overrun_us; /* no hold reaches the max that it asked for sooner */
+    struct alarm bell;  /* behind allot_descriptor() */
+    allot_hold *spare;
+    struct buffer claims; /* of the request being made */
+};
+
+/* Takes the lock, unless the client is NULL or belongs to the parent of a fork. */
+bool client_enter(allot_client *client, struct failure *failure);
+void client_leave(allot_client *client);
+
+allot_client client_make(const struct backend *backend, pthread_mutex_t *lock);
+
+/* Has the descriptor be readable while there is news, and from `due_us`. */
+void client_set_bell(allot_client *client, int64_t due_us);
+
+/* Copies the caller's options, of whatever release, to ours. NULL `given` is all zeros. */
+bool options_read(void *options, size_t size, size_t first_size, const void *given,
+                  struct failure *failure);
+
+/* `what` names it for the message. */
+bool duration_read(int64_t *duration_us, uint64_t duration_ms, const char *what,
+                   struct failure *failure);
+bool priority_check(double priority, struct failure *failure);
+
+/* The edge: they set allot_message(), and give the status for that kind. */
+allot_status report(const struct failure *failure);
+allot_status report_as(enum failure_kind kind, const char *text);

@@ -1,0 +1,217 @@
+/* The backend for memory:NAME. */
+#include "client/embedded.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "client/clock.h"
+#include "core/view.h"
+
+static struct shared_arbiter *shared_of(const allot_hold *hold)
+{
+    return embedded_of(hold->client)->shared;
+}
+
+/* ---- Asking ---- */
+
+static bool request(allot_hold *hold, bool will_wait, struct failure *failure)
+{
+    (void)will_wait;
+    struct shared_arbiter *shared = shared_of(hold);
+    struct terms *terms = &hold->terms;
+    struct request_spec *spec = &terms->spec;
+    if (terms->parent && !(spec->parent = embedded_number(terms->parent, failure)))
+        return false;
+    shared_advance(shared,
+                   spec->ttl_us || terms->max_us || (spec->wait_us && spec->wait_us != FOREVER));
+
+    shared->asking = hold;
+    bool is_taken = arbiter_ask(shared->arbiter, embedded_of(hold->client)->seat, spec, failure);
+    shared->asking = NULL;
+    return is_taken;
+}
+
+static bool attach(allot_hold *hold, const char *id, struct failure *failure)
+{
+    struct shared_arbiter *shared = shared_of(hold);
+    uint64_t number = embedded_number(id, failure);
+    shared_advance(shared, true);
+    const struct request *lease = number ? arbiter_find(shared->arbiter, number) : NULL;
+    if (!lease || !request_token(lease))
+        return fail(failure, FAILURE_NO_HOLD, "there is no hold %.64s", id);
+    if (shared_find(shared, number))
+        return fail(failure, FAILURE_INVALID, "hold %s has a handle already; detach that first",
+                    id);
+    shared_track(shared, hold, number);
+    shared_read_grant(shared, hold, lease);
+    hold_warn(hold, request_view(lease).warned);
+    hold->terms.spec.ttl_us = hold->grant.ttl_us;
+    return true;
+}
+
+static void sleep_until(struct embedded *embedded, int64_t deadline_us)
+{
+    pthread_mutex_t *lock = &embedded->shared->lock;
+    embedded->is_asleep = true;
+    if (deadline_us == FOREVER) {
+        pthread_cond_wait(&embedded->woken, lock);
+    } else {
+        /* A condition cannot wait on our clock, and its own stands still during a suspend. */
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        int64_t slice_us = SMALLER(LARGER(deadline_us - clock_now_us(), 0), SECOND_US);
+        struct timespec end =
+            clock_timespec(now.tv_sec * SECOND_US + now.tv_nsec / 1000 + slice_us);
+        pthread_cond_timedwait(&embedded->woken, lock, &end);
+    }
+    embedded->is_asleep = false;
+}
+
+static void await(allot_hold *hold, int64_t deadline_us)
+{
+    struct shared_arbiter *shared = shared_of(hold);
+    shared_advance(shared, true);
+    while (hold->state == HOLD_WAITING && shared->now_us < deadline_us) {
+        int64_t due_us = shared_announce(shared);
+        sleep_until(embedded_of(hold->client), SMALLER(deadline_us, due_us));
+        shared_advance(shared, true);
+    }
+    holds_mind_overruns(hold->client, shared->now_us);
+}
+
+static const char *id_of(allot_hold *hold)
+{
+    (void)snprintf(hold->id, sizeof hold->id, EMBEDDED_TAG "-%" PRIu64, hold->number);
+    return hold->id;
+}
+
+/* Nothing here is ever in doubt. A lease that cannot be renewed is the one that has an end. */
+static int64_t safe_until_us(allot_hold *hold)
+{
+    struct shared_arbiter *shared = shared_of(hold);
+    shared_advance(shared, true);
+    if (hold->state != HOLD_HELD)
+        return 0;
+    return request_view(arbiter_find(shared->arbiter, hold->number)).expires_us;
+}
+
+/* ---- Giving back ---- */
+
+static bool release(allot_hold *hold, enum cause cause, struct failure *failure)
+{
+    struct shared_arbiter *shared = shared_of(hold);
+    shared_advance(shared, false);
+    shared_forget(shared, hold);
+    return arbiter_release(shared->arbiter, hold->number, cause, failure) || !hold->is_shown;
+}
+
+static bool detach(allot_hold *hold, int64_t ttl_us, struct failure *failure)
+{
+    struct shared_arbiter *shared = shared_of(hold);
+    shared_advance(shared, true);
+    shared_forget(shared, hold);
+    return arbiter_renew(shared->arbiter, hold->number, ttl_us, failure);
+}
+
+static bool reread(allot_hold *hold, struct failure *failure)
+{
+    const struct request *request = arbiter_find(shared_of(hold)->arbiter, hold->number);
+    if (request)
+        return shared_read_texts(hold, request, failure);
+    texts_clear(&hold->got);
+    texts_clear(&hold->env);
+    return true;
+}
+
+/* ---- The client ---- */
+
+static int descriptor_of(allot_client *client, struct failure *failure)
+{
+    (void)failure;
+    return client->bell.descriptor;
+}
+
+static int connection_of(const allot_client *client)
+{
+    (void)client;
+    return -1;
+}
+
+static void leave(allot_client *client)
+{
+    int64_t due_us = shared_announce(embedded_of(client)->shared);
+    if (client->bell.descriptor)
+        client_set_bell(client, SMALLER(due_us, client->overrun_us));
+}
+
+static void close_embedded(allot_client *client)
+{
+    struct embedded *embedded = embedded_of(client);
+    struct shared_arbiter *shared = embedded->shared;
+    pthread_mutex_lock(&shared->lock);
+    if (embedded->seat)
+        arbiter_disconnect(shared->arbiter, embedded->seat);
+    list_remove(&shared->clients, &embedded->link);
+    pthread_mutex_unlock(&shared->lock);
+    pthread_cond_destroy(&embedded->woken);
+    shared_quit(shared);
+}
+
+static const struct backend embedded_backend = {
+    .request = request,
+    .attach = attach,
+    .await = await,
+    .id = id_of,
+    .safe_until_us = safe_until_us,
+    .release = release,
+    .detach = detach,
+    .reread = reread,
+    .operate = embedded_operate,
+    .descriptor = descriptor_of,
+    .connection = connection_of,
+    .leave = leave,
+    .close = close_embedded,
+};
+
+static void take_seat(struct embedded *embedded, const allot_client_options *options)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&embedded->woken, &attributes);
+    pthread_condattr_destroy(&attributes);
+
+    struct shared_arbiter *shared = embedded->shared;
+    struct identity identity = {.user = "local",
+                                .command = options->command,
+                                .pid = options->pid ? options->pid : getpid()};
+    pthread_mutex_lock(&shared->lock);
+    embedded->seat = arbiter_connect(shared->arbiter, &identity, embedded);
+    list_append(&shared->clients, &embedded->link);
+    pthread_mutex_unlock(&shared->lock);
+}
+
+allot_client *embedded_open(const char *name, const allot_client_options *options,
+                            struct failure *failure)
+{
+    struct embedded *embedded = memory_allocate(sizeof *embedded);
+    struct shared_arbiter *shared = embedded ? shared_join(name, failure) : NULL;
+    if (!shared) {
+        free(embedded);
+        fail_memory(failure);
+        return NULL;
+    }
+    *embedded = (struct embedded){
+        .client = client_make(&embedded_backend, &shared->lock),
+        .shared = shared,
+    };
+    embedded->client.address = shared->address;
+    take_seat(embedded, options);
+    if (embedded->seat)
+        return &embedded->client;
+    allot_close(&embedded->client);
+    fail_memory(failure);
+    return NULL;
+}

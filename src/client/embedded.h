@@ -1,0 +1,69 @@
+/* Clients of memory:NAME, which share an arbiter and its lock inside this process. There is no
+ * thread: whoever has the lock brings the arbiter up to the present, and sleepers wake when it next
+ * has something to do. */
+#pragma once
+
+#include "client/client.h"
+
+#define EMBEDDED_PREFIX "memory:"
+#define EMBEDDED_TAG "mem" /* of its ids */
+
+struct shared_arbiter {
+    pthread_mutex_t lock;
+    struct arbiter *arbiter;
+    struct list clients;
+    struct table by_number; /* the holds that have a handle */
+    struct list leases;     /* those of them that need renewing */
+    allot_hold *asking;     /* whose number the arbiter has yet to return */
+    int64_t now_us;
+    long tick_ns;         /* the coarse clock when `now_us` was read */
+    int64_t renew_us;     /* no lease needs renewing sooner */
+    int64_t announced_us; /* every sleeper and descriptor wakes by then */
+    struct list_link link;
+    size_t user_count; /* under the registry's lock */
+    char address[];
+};
+
+struct embedded {
+    allot_client client;
+    struct shared_arbiter *shared;
+    struct client *seat;
+    struct list_link link;
+    pthread_cond_t woken;
+    bool is_asleep;
+};
+
+static inline struct embedded *embedded_of(const allot_client *client)
+{
+    return CONTAINER(client, struct embedded, client);
+}
+
+allot_client *embedded_open(const char *name, const allot_client_options *options,
+                            struct failure *failure);
+
+/* ---- embedded_shared.c ---- */
+
+struct shared_arbiter *shared_join(const char *name, struct failure *failure);
+void shared_quit(struct shared_arbiter *shared);
+
+/* Brings the arbiter up to the present. Where nothing is timed, to within a clock tick will do. */
+void shared_advance(struct shared_arbiter *shared, bool is_timed);
+
+/* Wakes those who sleep for longer than the arbiter's next deadline, and returns that. */
+int64_t shared_announce(struct shared_arbiter *shared);
+
+allot_hold *shared_find(const struct shared_arbiter *shared, uint64_t number);
+void shared_track(struct shared_arbiter *shared, allot_hold *hold, uint64_t number);
+void shared_forget(struct shared_arbiter *shared, allot_hold *hold);
+
+/* Copy from the arbiter to the handle. */
+void shared_read_grant(struct shared_arbiter *shared, allot_hold *hold,
+                       const struct request *request);
+bool shared_read_texts(allot_hold *hold, const struct request *request, struct failure *failure);
+
+/* ---- embedded_operate.c ---- */
+
+/* 0 and FAILURE_NO_HOLD if it is no id of ours. */
+uint64_t embedded_number(const char *id, struct failure *failure);
+bool embedded_operate(allot_client *client, const struct operation *operation, struct buffer *reply,
+                      struct failure *failure);

@@ -1,0 +1,203 @@
+#include "client/hold.h"
+
+#include "base/memory.h"
+#include "client/client.h"
+#include "client/clock.h"
+
+/* ---- Making and freeing ---- */
+
+static const char *keep_text(struct buffer *buffer, const char *text)
+{
+    buffer->length = 0;
+    if (!text)
+        return NULL;
+    buffer_truncate(buffer, 0);
+    buffer_add(buffer, text, strlen(text) + 1);
+    return buffer->failed ? NULL : buffer->bytes;
+}
+
+allot_hold *hold_create(allot_client *client, const struct terms *terms, struct failure *failure)
+{
+    allot_hold *hold = client->spare ? client->spare : memory_zeroed(sizeof *hold);
+    if (!hold) {
+        fail_memory(failure);
+        return NULL;
+    }
+    client->spare = NULL;
+    memset(hold, 0, offsetof(allot_hold, terms));
+    hold->client = client;
+    hold->id[0] = '\0';
+    hold->terms = *terms;
+    hold->terms.spec.owner = keep_text(&hold->owner, terms->spec.owner);
+    hold->terms.parent = keep_text(&hold->parent, terms->parent);
+    list_append(&client->holds, &hold->link);
+    client->waiter_count++;
+    if (!hold->terms.spec.owner == !terms->spec.owner && !hold->terms.parent == !terms->parent)
+        return hold;
+    hold_destroy(hold);
+    fail_memory(failure);
+    return NULL;
+}
+
+static void leave_state(allot_hold *hold)
+{
+    hold->client->waiter_count -= hold->state == HOLD_WAITING;
+    hold->client->held_count -= hold->state == HOLD_HELD;
+}
+
+static void set_news(allot_hold *hold, bool is_news)
+{
+    hold->client->news_count += (size_t)is_news - (size_t)hold->is_news;
+    hold->is_news = is_news;
+}
+
+void hold_destroy(allot_hold *hold)
+{
+    allot_client *client = hold->client;
+    leave_state(hold);
+    set_news(hold, false);
+    list_remove(&client->holds, &hold->link);
+    if (client->spare)
+        hold_free(hold);
+    else
+        client->spare = hold;
+}
+
+void hold_free(allot_hold *hold)
+{
+    if (!hold)
+        return;
+    struct buffer *buffers[] = {&hold->got.bytes, &hold->env.bytes,   &hold->shares.bytes,
+                                &hold->owner,     &hold->claim_words, &hold->parent,
+                                &hold->end_text};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffer_free(buffers[i]);
+    free(hold);
+}
+
+/* ---- What happens to it ---- */
+
+static int64_t overrun_us(const allot_hold *hold)
+{
+    bool can_overrun = hold->state == HOLD_HELD && hold->terms.max_us && !hold->warned;
+    return can_overrun ? hold->grant.at_us + hold->terms.max_us : FOREVER;
+}
+
+void hold_grant(allot_hold *hold, const struct grant *grant)
+{
+    leave_state(hold);
+    hold->state = HOLD_HELD;
+    hold->client->held_count++;
+    hold->grant = *grant;
+    if (hold->terms.max_us) {
+        hold->grant.max_us = SMALLER(grant->max_us, hold->terms.max_us);
+        hold->client->overrun_us = SMALLER(hold->client->overrun_us, overrun_us(hold));
+    }
+    set_news(hold, true);
+}
+
+void hold_warn(allot_hold *hold, enum cause cause)
+{
+    if (hold->state != HOLD_HELD || cause == CAUSE_NONE || cause == hold->warned)
+        return;
+    hold->warned = cause;
+    set_news(hold, true);
+}
+
+void hold_end(allot_hold *hold, const struct failure *failure)
+{
+    if (hold->state == HOLD_OVER)
+        return;
+    leave_state(hold);
+    hold->state = HOLD_OVER;
+    hold->end = failure->kind;
+    keep_text(&hold->end_text, failure->text);
+    set_news(hold, true);
+}
+
+void hold_lose(allot_hold *hold, const char *cause)
+{
+    struct failure failure;
+    fail(&failure, FAILURE_NO_HOLD, "the hold has ended (%s)", cause);
+    hold_end(hold, &failure);
+}
+
+void holds_mind_overruns(allot_client *client, int64_t now_us)
+{
+    if (now_us < client->overrun_us)
+        return;
+    client->overrun_us = FOREVER;
+    LIST_EACH (hold, &client->holds, allot_hold, link) {
+        if (now_us >= overrun_us(hold))
+            hold_warn(hold, CAUSE_MAX);
+        client->overrun_us = SMALLER(client->overrun_us, overrun_us(hold));
+    }
+}
+
+/* ---- What the caller sees ---- */
+
+allot_status hold_show(allot_hold *hold)
+{
+    set_news(hold, false);
+    hold->shown_warned = hold->warned;
+    hold->is_shown |= hold->state == HOLD_HELD;
+    if (hold->state == HOLD_OVER)
+        return report_as(hold->end, hold->end_text.length ? hold->end_text.bytes : "it has ended");
+    return hold->state == HOLD_HELD ? ALLOT_OK : ALLOT_WAITING;
+}
+
+static const struct grant *shown_grant(const allot_hold *hold)
+{
+    static const struct grant none = {.max_us = FOREVER};
+    return hold && hold->is_shown ? &hold->grant : &none;
+}
+
+uint64_t allot_token(const allot_hold *hold)
+{
+    return shown_grant(hold)->token;
+}
+
+uint64_t allot_waited_ms(const allot_hold *hold)
+{
+    return (uint64_t)(shown_grant(hold)->waited_us / MILLISECOND_US);
+}
+
+uint64_t allot_ttl_ms(const allot_hold *hold)
+{
+    return (uint64_t)(shown_grant(hold)->ttl_us / MILLISECOND_US);
+}
+
+uint64_t allot_max_ms(const allot_hold *hold)
+{
+    int64_t max_us = shown_grant(hold)->max_us;
+    return max_us == FOREVER ? 0 : (uint64_t)(max_us / MILLISECOND_US);
+}
+
+bool allot_needs_setup(const allot_hold *hold)
+{
+    return shown_grant(hold)->must_set_up;
+}
+
+const char *allot_got(const allot_hold *hold, size_t index)
+{
+    return hold && hold->is_shown ? texts_at((struct texts *)&hold->got, index) : NULL;
+}
+
+const char *allot_env(const allot_hold *hold, size_t index)
+{
+    return hold && hold->is_shown ? texts_at((struct texts *)&hold->env, index) : NULL;
+}
+
+allot_warning allot_warned(const allot_hold *hold)
+{
+    switch (hold ? hold->shown_warned : CAUSE_NONE) {
+    case CAUSE_NONE:
+        return ALLOT_NOT_WARNED;
+    case CAUSE_REVOKED:
+        return ALLOT_REVOKED;
+    case CAUSE_MAX:
+        return ALLOT_OVERRUN;
+    default:
+        return ALLOT_WANTED;
+    }
+}

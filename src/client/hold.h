@@ -1,0 +1,95 @@
+/* What a client knows of one of its requests. All of it is under the client's lock, except that the
+ * caller reads `grant` freely once it has been shown: from then on only its own calls change it. */
+#pragma once
+
+#include "allot.h"
+#include "base/list.h"
+#include "base/table.h"
+#include "client/texts.h"
+#include "core/arbiter.h"
+
+enum {
+    ID_SIZE = 64
+};
+
+enum hold_state {
+    HOLD_WAITING,
+    HOLD_HELD,
+    HOLD_OVER,
+};
+
+/* The request, less its claims. In a hold, the strings are its own copies. */
+struct terms {
+    struct request_spec spec;
+    int64_t max_us, min_us, margin_us;
+    const char *parent;
+};
+
+struct grant {
+    uint64_t token;
+    int64_t at_us, waited_us;
+    int64_t max_us; /* the lesser of the request's and the definitions'; or FOREVER */
+    int64_t ttl_us;
+    bool must_set_up;
+};
+
+/* What only a request at a daemon needs. */
+struct standing {
+    bool is_acknowledged; /* the daemon knows it to be this connection's */
+    bool is_given_up;     /* it is over by our clock, not by the daemon's word */
+    bool is_leaving;      /* it is being detached, and must not be renewed */
+    unsigned repeats;
+    size_t claim_word_count;
+    uint64_t nonce[2];
+    uint64_t run;
+    int64_t grace_us;
+    int64_t silence_us;    /* in a cluster, how long word from a node is good for; else 0 */
+    int64_t asked_us;      /* when it was first asked for */
+    int64_t sent_us;       /* and last */
+    int64_t safe_until_us; /* it cannot be handed on sooner; FOREVER while that needs no clock */
+    int64_t give_up_us;    /* when a hold counts as lost, or a waiter as unanswered */
+    int64_t due_us;        /* when to renew it, or to send it again */
+    int64_t slack_us;      /* how much sooner would do */
+};
+
+struct allot_hold {
+    allot_client *client;
+    struct list_link link;        /* in the client's holds */
+    struct list_link lease_link;  /* in a memory: arbiter's leases */
+    struct table_link index_link; /* in the backend's table */
+    enum hold_state state;
+    enum failure_kind end; /* why it is over */
+    enum cause warned, shown_warned;
+    bool is_news;  /* it has changed since the caller last checked */
+    bool is_shown; /* the caller has seen the grant */
+    bool is_attached;
+    uint64_t number; /* the arbiter's id for it */
+    struct terms terms;
+    struct grant grant;
+    struct standing standing;
+
+    /* From here on, memory is kept for the next request. */
+    char id[ID_SIZE], shown_id[ID_SIZE];
+    struct texts got, env;
+    struct texts shares; /* the words for RECLAIM; none if `got` says it all */
+    struct buffer owner, parent, claim_words, end_text;
+};
+
+/* A waiter, last in the client's holds. */
+allot_hold *hold_create(allot_client *client, const struct terms *terms, struct failure *failure);
+void hold_destroy(allot_hold *hold);
+void hold_free(allot_hold *hold);
+
+/* `max_us` is the definitions'. */
+void hold_grant(allot_hold *hold, const struct grant *grant);
+void hold_warn(allot_hold *hold, enum cause cause);
+
+/* The first reason stands. */
+void hold_end(allot_hold *hold, const struct failure *failure);
+void hold_lose(allot_hold *hold, const char *cause);
+
+/* Gives the caller the news. */
+allot_status hold_show(allot_hold *hold);
+
+/* Warns those of a client's holds that have lasted the `max_ms` that they asked for. */
+void holds_mind_overruns(allot_client *client, int64_t now_us);

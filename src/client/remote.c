@@ -1,0 +1,330 @@
+/* The backend for a daemon: asking, releasing and attaching. */
+#include "client/remote.h"
+
+#include <sys/random.h>
+
+#include "base/memory.h"
+
+#define NETWORK_TTL_US (10 * SECOND_US)
+
+enum {
+    REQUESTS_BEFORE_PAGE = 4 /* a client that asks once or twice would not earn its cost back */
+};
+
+/* ---- Requests by id, for the pushes ---- */
+
+static uint64_t hash_of_id(const struct table *table, const char *id)
+{
+    return table_hash_text(table, id, strlen(id));
+}
+
+static uint64_t hash_of_hold(const struct table *table, const struct table_link *link)
+{
+    return hash_of_id(table, CONTAINER(link, allot_hold, index_link)->id);
+}
+
+allot_hold *remote_find(const struct remote *remote, const char *id)
+{
+    struct table_link *link = table_chain(&remote->by_id, hash_of_id(&remote->by_id, id));
+    while (link && strcmp(CONTAINER(link, allot_hold, index_link)->id, id) != 0)
+        link = link->next;
+    return CONTAINER(link, allot_hold, index_link);
+}
+
+void remote_name(allot_hold *hold, const char *id)
+{
+    struct table *table = &remote_of(hold->client)->by_id;
+    if (strcmp(hold->id, id) == 0)
+        return;
+    if (*hold->id)
+        table_remove(table, &hold->index_link, hash_of_id(table, hold->id));
+    *(char *)mempcpy(hold->id, id, strnlen(id, ID_SIZE - 1)) = '\0';
+    if (*hold->id)
+        table_insert(table, &hold->index_link, hash_of_id(table, hold->id));
+}
+
+static void forget(allot_hold *hold)
+{
+    connection_forget(&remote_of(hold->client)->connection, hold);
+    remote_name(hold, "");
+}
+
+/* ---- Asking ---- */
+
+static void begin_standing(allot_hold *hold)
+{
+    hold->standing = (struct standing){
+        .safe_until_us = FOREVER,
+        .give_up_us = FOREVER,
+        .due_us = FOREVER,
+    };
+}
+
+/* Only a lease outlives its connection, so only a lease must be known again when it is resent. */
+static bool draw_nonce(allot_hold *hold, struct failure *failure)
+{
+    uint64_t *nonce = hold->standing.nonce;
+    if (hold->terms.spec.ttl_us && getrandom(nonce, 2 * sizeof *nonce, 0) != 2 * sizeof *nonce)
+        return fail(failure, FAILURE_SYSTEM, "cannot draw a random id: %m");
+    return true;
+}
+
+static bool prepare(struct remote *remote, allot_hold *hold, struct failure *failure)
+{
+    struct connection *connection = &remote->connection;
+    begin_standing(hold);
+    if (!watcher_start(remote, failure) || !draw_nonce(hold, failure) ||
+        !connection_ensure(remote, failure))
+        return false;
+    if (++connection->request_count == REQUESTS_BEFORE_PAGE && connection->is_local &&
+        remote->may_use_page && !hold->terms.spec.ttl_us)
+        page_open(remote);
+    return connection_ensure(remote, failure);
+}
+
+static bool request(allot_hold *hold, bool will_wait, struct failure *failure)
+{
+    struct remote *remote = remote_of(hold->client);
+    struct standing *standing = &hold->standing;
+    if (!prepare(remote, hold, failure))
+        return false;
+    standing->asked_us = standing->sent_us = clock_now_us();
+
+    bool is_on_page = page_ask(hold, will_wait);
+    if (hold->state == HOLD_WAITING) {
+        if (!standing->is_acknowledged)
+            upkeep_expect_answer(hold, standing->asked_us);
+        if (!command_keep_claims(remote, hold, failure) ||
+            (!is_on_page && !upkeep_send(hold, standing->asked_us, failure)))
+            hold_end(hold, failure);
+    }
+    while (hold->state == HOLD_WAITING && (will_wait || !standing->is_acknowledged))
+        remote_turn(remote, FOREVER);
+    return true;
+}
+
+static bool is_being_reclaimed(const allot_hold *hold)
+{
+    const struct remote *remote = remote_of(hold->client);
+    return hold->state == HOLD_HELD && !hold->standing.is_acknowledged &&
+           connection_is_open(remote) && connection_expected(&remote->connection);
+}
+
+/* A reclaim that is on its way is worth a moment: the daemon that has just answered the door may
+ * have been back for a long time, if this process was stopped. */
+static void await(allot_hold *hold, int64_t deadline_us)
+{
+    struct remote *remote = remote_of(hold->client);
+    remote_tend(remote);
+    while (hold->state == HOLD_WAITING && clock_now_us() < deadline_us)
+        remote_turn(remote, deadline_us);
+    int64_t moment_ends_us = clock_now_us() + RETRY_US;
+    while (is_being_reclaimed(hold) && clock_now_us() < moment_ends_us)
+        remote_turn(remote, moment_ends_us);
+}
+
+static const char *id_of(allot_hold *hold)
+{
+    return hold->id;
+}
+
+static int64_t safe_until_us(allot_hold *hold)
+{
+    int64_t until_us = hold->standing.safe_until_us;
+    if (hold->state == HOLD_HELD)
+        return until_us;
+    /* One that we gave up on has its margin left; one that the daemon ended has nothing. */
+    return hold->is_shown && hold->standing.is_given_up ? until_us : 0;
+}
+
+/* ---- Giving back ---- */
+
+static bool call_on(allot_hold *hold, const char *verb, struct call call, struct failure *failure)
+{
+    struct remote *remote = remote_of(hold->client);
+    words_add(words_begin(&remote->words, verb), hold->id);
+    return remote_call(remote, call, failure);
+}
+
+static void release_unheard(struct remote *remote, allot_hold *hold, enum cause cause)
+{
+    bool is_success = cause == CAUSE_RELEASED && hold->state != HOLD_OVER;
+    if (is_success && page_release(hold))
+        return;
+    words_add(words_begin(&remote->words, is_success ? "DROP" : "FAIL"), hold->id);
+    bool is_queued = is_success ? connection_queue_unanswered(remote)
+                                : connection_queue(remote, REPLY_IGNORED, NULL, NULL);
+    if (is_queued) {
+        connection_flush(remote);
+    } else { /* short of memory: the hold ends with this connection, and the others move on */
+        fail_memory(&remote->trouble);
+        hold_end(hold, &remote->trouble);
+        connection_abandon(remote);
+    }
+}
+
+/* A hold with no lease would end with the connection anyway, so its release is not waited for,
+ * unless a drain depends on it. */
+static bool release(allot_hold *hold, enum cause cause, struct failure *failure)
+{
+    struct remote *remote = remote_of(hold->client);
+    const struct request_spec *spec = &hold->terms.spec;
+    bool is_released = true;
+    if (hold->state == HOLD_HELD && (spec->ttl_us || spec->drain_on_fail))
+        is_released =
+            call_on(hold, cause == CAUSE_FAILED ? "FAIL" : "RELEASE", (struct call){0}, failure);
+    else if (*hold->id && connection_is_open(remote))
+        release_unheard(remote, hold, cause);
+    forget(hold);
+    return is_released;
+}
+
+static bool detach(allot_hold *hold, int64_t ttl_us, struct failure *failure)
+{
+    struct operation renew = {.kind = OPERATION_RENEW, .subject = hold->id, .ttl_us = ttl_us};
+    hold->standing.is_leaving = true;
+    bool is_left = !ttl_us || remote_operate(hold->client, &renew, NULL, failure);
+    forget(hold);
+    return is_left;
+}
+
+/* ---- Holds as the daemon has them ---- */
+
+static bool read_lease(void *context, struct resp_value reply, struct resp_reader *rest,
+                       int64_t sent_us, struct failure *failure)
+{
+    allot_hold *hold = context;
+    struct notice notice = notice_read(reply, rest, hold);
+    if (!notice.grant.ttl_us)
+        return fail(failure, FAILURE_INVALID,
+                    "hold %s is not a lease; it ends with the process that has it", notice.id);
+    hold->terms.spec.ttl_us = notice.grant.ttl_us;
+    hold->standing.asked_us = hold->standing.sent_us = sent_us;
+    request_granted(hold, &notice);
+    return true;
+}
+
+/* It is read before it is attached, since to attach a hold that is no lease would take it away. */
+static bool attach(allot_hold *hold, const char *id, struct failure *failure)
+{
+    struct remote *remote = remote_of(hold->client);
+    begin_standing(hold);
+    if (remote_find(remote, id))
+        return fail(failure, FAILURE_INVALID, "this client has a handle on %s already", id);
+    words_add(words_begin(&remote->words, "HOLD"), id);
+    if (!watcher_start(remote, failure) ||
+        !remote_call(remote, (struct call){.read = read_lease, .context = hold}, failure))
+        return false;
+    words_add_all(words_begin(&remote->words, "ATTACH"), (const char *[]){id, "ASYNC"}, 2);
+    if (hold->state == HOLD_HELD && remote_call(remote, (struct call){0}, failure))
+        return true;
+    if (hold->state != HOLD_HELD)
+        fail(failure, hold->end, "%s", buffer_text(&hold->end_text));
+    forget(hold);
+    return false;
+}
+
+static bool read_texts(void *context, struct resp_value reply, struct resp_reader *rest,
+                       int64_t sent_us, struct failure *failure)
+{
+    (void)sent_us;
+    allot_hold *hold = context;
+    notice_read(reply, rest, hold);
+    if (!hold->got.bytes.failed && !hold->env.bytes.failed && !hold->shares.bytes.failed)
+        return true;
+    fail_memory(failure);
+    hold_end(hold, failure); /* it could no longer be reclaimed whole */
+    return false;
+}
+
+static bool reread(allot_hold *hold, struct failure *failure)
+{
+    if (call_on(hold, "HOLD", (struct call){.read = read_texts, .context = hold}, failure))
+        return true;
+    if (failure->kind != FAILURE_NO_HOLD)
+        return false;
+    texts_clear(&hold->got);
+    texts_clear(&hold->env);
+    hold_lose(hold, "released");
+    return true;
+}
+
+/* ---- The client ---- */
+
+static int connection_of(const allot_client *client)
+{
+    struct failure failure;
+    if (!client_enter((allot_client *)client, &failure))
+        return -1;
+    const struct connection *connection = &remote_of(client)->connection;
+    int socket = connection->is_local ? connection->link.socket : -1;
+    pthread_mutex_unlock(client->lock);
+    return socket;
+}
+
+static void close_remote(allot_client *client)
+{
+    struct remote *remote = remote_of(client);
+    watcher_stop(remote);
+    connection_free(remote);
+    table_free(&remote->by_id);
+    buffer_free(&remote->identity.bytes);
+    buffer_free(&remote->words.bytes);
+    target_free(&remote->target);
+    pthread_mutex_destroy(&remote->lock);
+}
+
+static const struct backend remote_backend = {
+    .request = request,
+    .attach = attach,
+    .await = await,
+    .id = id_of,
+    .safe_until_us = safe_until_us,
+    .release = release,
+    .detach = detach,
+    .reread = reread,
+    .operate = remote_operate,
+    .descriptor = watcher_descriptor,
+    .connection = connection_of,
+    .leave = watcher_update,
+    .close = close_remote,
+};
+
+static bool choose_transport(struct remote *remote, struct failure *failure)
+{
+    for (size_t i = 0; i < remote->target.address_count; i++)
+        if (remote->target.addresses[i].scheme != SCHEME_UNIX)
+            remote->client.default_ttl_us = NETWORK_TTL_US;
+    const char *transport = secure_getenv("ALLOT_TRANSPORT");
+    remote->may_use_page = !transport || !*transport || strcasecmp(transport, "page") == 0;
+    return remote->may_use_page || strcasecmp(transport, "socket") == 0 ||
+           fail(failure, FAILURE_INVALID, "ALLOT_TRANSPORT must be \"page\" or \"socket\"");
+}
+
+allot_client *remote_open(const char *servers, const allot_client_options *options,
+                          struct failure *failure)
+{
+    struct remote *remote = memory_allocate(sizeof *remote);
+    if (!remote) {
+        fail_memory(failure);
+        return NULL;
+    }
+    *remote = (struct remote){
+        .client = client_make(&remote_backend, &remote->lock),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .may_start = !(options->flags & ALLOT_NO_START),
+        .connection.link = CLOSED_LINK,
+        .due_us = FOREVER,
+        .watcher = {.is_wanted = !(options->flags & ALLOT_NO_THREAD),
+                    .epoll = -1,
+                    .epolled_socket = -1},
+    };
+    table_init(&remote->by_id, hash_of_hold, 0);
+    if (target_find(&remote->target, servers, options, failure) &&
+        choose_transport(remote, failure) &&
+        (command_identify(&remote->identity, options) || fail_memory(failure)) &&
+        connection_ensure(remote, failure))
+        return &remote->client;
+    allot_close(&remote->client);
+    return NULL;
+}

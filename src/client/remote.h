@@ -1,0 +1,239 @@
+/* A client of a daemon.
+ *
+ * Nothing in it waits for a reply in place. Commands are queued with a note of what their reply
+ * will mean, and remote_tend() reads what has come, does what is due and sends what is queued.
+ * Whoever has the lock tends: the caller during a call, and the watcher thread between calls.
+ *
+ *     remote.c       the backend: asking, releasing, attaching
+ *     connection.c   connecting, losing the connection, and the queue of commands
+ *     commands.c     the words of each command
+ *     replies.c      what each reply and push does to a request
+ *     upkeep.c       validity, renewal and reconnection: all that goes by the clock
+ *     call.c         commands whose reply the caller waits for
+ *     page_client.c  the flags page
+ *     watcher.c      the thread, and the caller's descriptor
+ */
+#pragma once
+
+#include "client/client.h"
+#include "client/clock.h"
+#include "client/link.h"
+#include "client/target.h"
+#include "client/words.h"
+#include "wire/page_spin.h"
+#include "wire/resp.h"
+
+/* How long a daemon may leave a caller without an answer. */
+#define PATIENCE_US (10 * SECOND_US)
+#define RETRY_US (200 * MILLISECOND_US)
+
+enum reply_use {
+    REPLY_IGNORED,
+    REPLY_HELLO,
+    REPLY_IDENTIFY,
+    REPLY_ASK,
+    REPLY_RECLAIM,
+    REPLY_RENEW,
+    REPLY_CALL,
+};
+
+struct expectation {
+    enum reply_use use;
+    allot_hold *hold; /* NULL once it is forgotten */
+    int64_t sent_us;
+};
+
+/* Is given a reply that is no error. */
+typedef bool reply_reader(void *context, struct resp_value reply, struct resp_reader *rest,
+                          int64_t sent_us, struct failure *failure);
+
+struct call {
+    reply_reader *read; /* or NULL */
+    void *context;
+    bool is_once_only; /* not to be sent again if it may have been carried out */
+    enum {
+        CALL_PENDING,
+        CALL_CUT,
+        CALL_FAILED,
+        CALL_DONE
+    } state;
+    struct failure *failure;
+};
+
+/* What goes with one connection. */
+struct connection {
+    struct link link;
+    bool is_local, is_greeted;
+    bool is_socket_ahead; /* the daemon may not have read all that was sent */
+    struct buffer input, output;
+    struct resp_scan scan;
+    struct buffer expectations;
+    size_t answered;  /* how many of those are done with */
+    int64_t heard_us; /* when the daemon last spoke, or began to owe a reply */
+    uint64_t request_count;
+
+    struct page *page;
+    uint32_t posted, known_taken;
+    bool open_ask;     /* the last message is still to be answered */
+    allot_hold *asker; /* whose it is; NULL once that is forgotten */
+    struct spin spin;
+};
+
+struct watcher {
+    bool is_wanted, is_running, is_closing;
+    pthread_t thread;
+    struct alarm alarm;
+    unsigned opening; /* which connection it is waiting on, and for what */
+    short events;
+    int epoll, epolled_socket; /* the caller's descriptor, and the socket in it; or -1 */
+};
+
+struct remote {
+    allot_client client;
+    pthread_mutex_t lock;
+    struct target target;
+    size_t address_index;
+    bool may_start, may_use_page;
+    struct words identity; /* the IDENTIFY command */
+    struct words words;    /* the command being put together */
+    struct connection connection;
+    unsigned openings;       /* how many there have been */
+    struct buffer abandoned; /* local sockets that stay open, since holds end with them */
+    struct table by_id;
+    struct call *call;
+    int64_t due_us; /* no request needs anything sooner */
+    int64_t reconnect_us, pause_us;
+    struct failure trouble; /* why the daemon was last out of reach */
+    struct watcher watcher;
+};
+
+static inline struct remote *remote_of(const allot_client *client)
+{
+    return CONTAINER(client, struct remote, client);
+}
+
+/* ---- remote.c ---- */
+
+allot_client *remote_open(const char *servers, const allot_client_options *options,
+                          struct failure *failure);
+
+allot_hold *remote_find(const struct remote *remote, const char *id);
+void remote_name(allot_hold *hold, const char *id);
+
+/* ---- connection.c ---- */
+
+static inline bool connection_is_open(const struct remote *remote)
+{
+    return remote->connection.link.socket >= 0;
+}
+
+/* One try, at the present address; a failure moves on to the next. Sends every request again. */
+bool connection_open(struct remote *remote, int64_t deadline_us);
+
+/* Tries each address once, unless it is open. */
+bool connection_ensure(struct remote *remote, struct failure *failure);
+
+/* The first is for when the daemon has closed it, and the second for when it may not have. */
+void connection_drop(struct remote *remote);
+void connection_abandon(struct remote *remote);
+void connection_close_abandoned(struct remote *remote);
+void connection_free(struct remote *remote);
+
+/* Queues `remote->words`. A failure queues nothing. */
+bool connection_queue(struct remote *remote, enum reply_use use, allot_hold *hold,
+                      struct failure *failure);
+bool connection_queue_unanswered(struct remote *remote);
+bool connection_queue_call(struct remote *remote, const struct words *command,
+                           struct failure *failure);
+
+/* The oldest reply that is owed, or NULL. */
+struct expectation *connection_expected(const struct connection *connection);
+void connection_forget(struct connection *connection, const allot_hold *hold);
+
+/* Either may find the connection lost, and drop it. A flush that has to read returns true. */
+bool connection_flush(struct remote *remote);
+void connection_read(struct remote *remote);
+
+/* ---- commands.c: each puts together `remote->words` ---- */
+
+bool command_identify(struct words *identity, const allot_client_options *options);
+void command_hello(struct remote *remote);
+void command_acquire(struct remote *remote, const allot_hold *hold, int64_t now_us);
+void command_reclaim(struct remote *remote, allot_hold *hold, int64_t now_us);
+void command_renew(struct remote *remote, const allot_hold *hold, int64_t now_us);
+void command_operation(struct remote *remote, const struct operation *operation);
+
+/* Saves the caller's claims in the hold, so that it can be asked for at any time. */
+bool command_keep_claims(struct remote *remote, allot_hold *hold, struct failure *failure);
+
+/* ---- replies.c ---- */
+
+/* A grant, as the daemon words it. Its names and variables go straight to the hold. */
+struct notice {
+    const char *id;
+    struct grant grant; /* `ttl_us` is what is left */
+    int64_t held_us, grace_us, silence_us;
+    uint64_t run;
+    enum cause warned;
+    bool is_waiting; /* it has only an id */
+};
+
+/* `texts` may be NULL, to pass over the names and variables. */
+struct notice notice_read(struct resp_value map, struct resp_reader *reader, allot_hold *texts);
+
+void request_waits(allot_hold *hold, const char *id);
+void request_granted(allot_hold *hold, const struct notice *notice);
+void request_refused(allot_hold *hold, const struct failure *failure);
+
+/* Releases what was asked for by a request that has been given up since. */
+void request_unwanted(struct remote *remote, const char *id);
+
+/* Acts on one whole message. False if the connection is of no more use; `trouble` says why. */
+bool replies_take(struct remote *remote, struct resp_reader *reader);
+
+/* ---- upkeep.c ---- */
+
+void remote_tend(struct remote *remote);
+
+/* When remote_tend() next has something to do that no message brings. */
+int64_t remote_due_us(const struct remote *remote);
+
+/* Sends what is queued, sleeps until something comes or is due or `deadline_us`, and tends. */
+void remote_turn(struct remote *remote, int64_t deadline_us);
+
+/* The daemon has said that from some time after `since_us` a hold had `left_us` (0: no lease). */
+void upkeep_confirm(allot_hold *hold, int64_t since_us, int64_t left_us);
+void upkeep_schedule(allot_hold *hold, int64_t due_us);
+void upkeep_expect_answer(allot_hold *hold, int64_t now_us);
+void upkeep_disconnected(struct remote *remote);
+
+/* Asks for a waiter, or renews or reclaims a hold. */
+bool upkeep_send(allot_hold *hold, int64_t now_us, struct failure *failure);
+
+/* The soonest that a hold may be lost; nothing may block for longer. */
+int64_t upkeep_first_loss_us(const struct remote *remote);
+
+/* ---- call.c ---- */
+
+/* Sends `remote->words` and waits for the reply, connecting as need be. */
+bool remote_call(struct remote *remote, struct call call, struct failure *failure);
+bool remote_operate(allot_client *client, const struct operation *operation, struct buffer *reply,
+                    struct failure *failure);
+
+/* ---- page_client.c. The first two return false if the socket must be used. ---- */
+
+bool page_ask(allot_hold *hold, bool will_wait);
+bool page_release(allot_hold *hold);
+void page_open(struct remote *remote);
+void page_take_answer(struct remote *remote);
+void page_close(struct connection *connection);
+
+/* ---- watcher.c ---- */
+
+bool watcher_start(struct remote *remote, struct failure *failure);
+void watcher_stop(struct remote *remote);
+int watcher_descriptor(allot_client *client, struct failure *failure);
+
+/* Has the thread and the descriptor watch for whatever is awaited now. */
+void watcher_update(allot_client *client);
+void watcher_forget_socket(struct remote *remote);

@@ -1,0 +1,312 @@
+/* The public calls on a request, from asking to giving back. */
+#include <inttypes.h>
+
+#include "client/client.h"
+#include "client/clock.h"
+
+#define FIRST_OPTIONS_SIZE (offsetof(allot_options, parent) + sizeof(const char *))
+#define KNOWN_FLAGS \
+    (ALLOT_NO_WAIT | ALLOT_PRIORITY_SET | ALLOT_YIELD | ALLOT_SETUP | ALLOT_DRAIN_ON_FAIL)
+#define MIN_HOLD_TTL_US (10 * SECOND_US)
+
+static const struct terms default_terms = {
+    .spec = {.priority = DEFAULT_PRIORITY, .wait_us = FOREVER},
+};
+
+/* ---- Reading the arguments ---- */
+
+static bool read_claim(struct claim_spec *spec, const allot_claim *claim, struct failure *failure)
+{
+    if (!claim->name)
+        return fail(failure, FAILURE_INVALID, "a claim has no name");
+    if (claim->reserved[0] | claim->reserved[1] | claim->reserved[2])
+        return fail(failure, FAILURE_INVALID, "a claim's reserved fields must be zero");
+    *spec = (struct claim_spec){
+        .name = claim->name,
+        .group = claim->group,
+        .labels = claim->labels,
+        .count = claim->count,
+        .size = claim->size,
+    };
+    while (claim->labels && claim->labels[spec->label_count])
+        if (++spec->label_count > MOST_LABELS)
+            return fail(failure, FAILURE_LIMIT, "a claim may have %d labels at most", MOST_LABELS);
+    return true;
+}
+
+static bool read_claims(struct request_spec *spec, struct buffer *room, const allot_claim *claims,
+                        size_t count, struct failure *failure)
+{
+    if (!claims || !count)
+        return fail(failure, FAILURE_INVALID, "a request needs at least one claim");
+    if (count > MOST_CLAIMS)
+        return fail(failure, FAILURE_LIMIT, "a request may have %d claims at most, not %zu",
+                    MOST_CLAIMS, count);
+    room->failed = false;
+    struct claim_spec *specs = (struct claim_spec *)buffer_reserve(room, count * sizeof *specs);
+    if (!specs)
+        return fail_memory(failure);
+    for (size_t i = 0; i < count; i++)
+        if (!read_claim(&specs[i], &claims[i], failure))
+            return false;
+    spec->claims = specs;
+    spec->claim_count = count;
+    return true;
+}
+
+static bool read_times(struct terms *terms, const allot_options *options, struct failure *failure)
+{
+    struct request_spec *spec = &terms->spec;
+    if (options->wait_ms && !duration_read(&spec->wait_us, options->wait_ms, "the wait", failure))
+        return false;
+    if (options->flags & ALLOT_NO_WAIT)
+        spec->wait_us = 0;
+    return duration_read(&spec->ttl_us, options->ttl_ms, "the TTL", failure) &&
+           duration_read(&spec->expect_us, options->expect_ms, "the expected hold", failure) &&
+           duration_read(&terms->max_us, options->max_ms, "the max", failure) &&
+           duration_read(&terms->min_us, options->min_ms, "the min", failure) &&
+           duration_read(&terms->margin_us, options->margin_ms, "the margin", failure);
+}
+
+static bool read_options(struct terms *terms, const allot_options *given, struct failure *failure)
+{
+    allot_options options;
+    if (!options_read(&options, sizeof options, FIRST_OPTIONS_SIZE, given, failure))
+        return false;
+    if (options.flags & ~(uint32_t)KNOWN_FLAGS)
+        return fail(failure, FAILURE_INVALID, "unknown request flags %#x", options.flags);
+    struct request_spec *spec = &terms->spec;
+    if (options.priority != 0 || options.flags & ALLOT_PRIORITY_SET)
+        spec->priority = options.priority;
+    spec->owner = options.owner;
+    spec->can_set_up = options.flags & ALLOT_SETUP;
+    spec->drain_on_fail = options.flags & ALLOT_DRAIN_ON_FAIL;
+    spec->gives_way = options.flags & ALLOT_YIELD ? GIVES_WAY_TO_PRIORITY : GIVES_WAY_NEVER;
+    terms->parent = options.parent;
+    return priority_check(spec->priority, failure) && read_times(terms, &options, failure);
+}
+
+/* Only a lease can outlast its holder, so a hold with a min is one. */
+static bool settle_lease(struct terms *terms, const allot_client *client, struct failure *failure)
+{
+    int64_t *ttl_us = &terms->spec.ttl_us;
+    if (!*ttl_us)
+        *ttl_us = terms->min_us ? MIN_HOLD_TTL_US : client->default_ttl_us;
+    if (*ttl_us && terms->margin_us >= *ttl_us)
+        return fail(failure, FAILURE_INVALID,
+                    "the time kept for stopping (%" PRId64
+                    " ms) must be less than the TTL (%" PRId64 " ms)",
+                    terms->margin_us / MILLISECOND_US, *ttl_us / MILLISECOND_US);
+    if (terms->min_us && terms->spec.drain_on_fail)
+        return fail(failure, FAILURE_INVALID,
+                    "a hold with a min ends by running out, which drain-on-fail takes for a "
+                    "failure; ask for one or the other");
+    return true;
+}
+
+/* ---- Asking ---- */
+
+static allot_hold *make_request(allot_client *client, const allot_claim *claims, size_t count,
+                                const allot_options *options, bool will_wait,
+                                struct failure *failure)
+{
+    struct terms terms = default_terms;
+    if ((options && !read_options(&terms, options, failure)) ||
+        !settle_lease(&terms, client, failure) ||
+        !read_claims(&terms.spec, &client->claims, claims, count, failure))
+        return NULL;
+    terms.spec.under_client = client->held_count && !terms.parent;
+
+    allot_hold *hold = hold_create(client, &terms, failure);
+    if (hold && !client->backend->request(hold, will_wait, failure)) {
+        hold_destroy(hold);
+        return NULL;
+    }
+    return hold;
+}
+
+/* Gives the caller a new hold, unless it is over already. */
+static allot_status hand_over(allot_hold *hold, allot_hold **place, struct failure *failure)
+{
+    if (!hold)
+        return report(failure);
+    allot_status status = hold_show(hold);
+    if (hold->state == HOLD_OVER) {
+        hold->client->backend->release(hold, CAUSE_RELEASED, failure);
+        hold_destroy(hold);
+    } else {
+        *place = hold;
+    }
+    return status;
+}
+
+static allot_status ask(allot_client *client, const allot_claim *claims, size_t count,
+                        const allot_options *options, bool will_wait, allot_hold **place)
+{
+    struct failure failure;
+    if (!place)
+        return report_as(FAILURE_INVALID, "there is nowhere to put the hold");
+    *place = NULL;
+    if (!client_enter(client, &failure))
+        return report(&failure);
+    allot_hold *hold = make_request(client, claims, count, options, will_wait, &failure);
+    if (hold && will_wait && hold->state == HOLD_WAITING)
+        client->backend->await(hold, FOREVER);
+    allot_status status = hand_over(hold, place, &failure);
+    client_leave(client);
+    return status;
+}
+
+allot_status allot_acquire(allot_client *client, const allot_claim *claims, size_t count,
+                           const allot_options *options, allot_hold **hold)
+{
+    return ask(client, claims, count, options, true, hold);
+}
+
+allot_status allot_request(allot_client *client, const allot_claim *claims, size_t count,
+                           const allot_options *options, allot_hold **hold)
+{
+    return ask(client, claims, count, options, false, hold);
+}
+
+static allot_hold *make_attached(allot_client *client, const char *id, const allot_options *options,
+                                 struct failure *failure)
+{
+    struct terms given = default_terms, terms = default_terms;
+    if (!read_options(&given, options, failure))
+        return NULL;
+    terms.margin_us = given.margin_us;
+    allot_hold *hold = hold_create(client, &terms, failure);
+    if (!hold)
+        return NULL;
+    hold->is_attached = true;
+    if (client->backend->attach(hold, id, failure))
+        return hold;
+    hold_destroy(hold);
+    return NULL;
+}
+
+allot_status allot_attach(allot_client *client, const char *id, const allot_options *options,
+                          allot_hold **hold)
+{
+    struct failure failure;
+    if (hold)
+        *hold = NULL;
+    if (!hold || !id)
+        return report_as(FAILURE_INVALID, "the id, or the place for the hold, is NULL");
+    if (!client_enter(client, &failure))
+        return report(&failure);
+    allot_status status = hand_over(make_attached(client, id, options, &failure), hold, &failure);
+    client_leave(client);
+    return status;
+}
+
+/* ---- Looking ---- */
+
+static allot_client *enter_client_of(allot_hold *hold)
+{
+    struct failure failure;
+    if (hold && client_enter(hold->client, &failure))
+        return hold->client;
+    report_as(FAILURE_INVALID, hold ? failure.text : "the hold is NULL");
+    return NULL;
+}
+
+static allot_status look(allot_hold *hold, int64_t deadline_us)
+{
+    allot_client *client = enter_client_of(hold);
+    if (!client)
+        return ALLOT_INVALID;
+    client->backend->await(hold, deadline_us);
+    allot_status status = hold_show(hold);
+    client_leave(client);
+    return status;
+}
+
+allot_status allot_check(allot_hold *hold)
+{
+    return look(hold, 0);
+}
+
+allot_status allot_wait(allot_hold *hold, uint64_t timeout_ms)
+{
+    int64_t timeout_us;
+    bool has_limit = timeout_ms && duration_read(&timeout_us, timeout_ms, "", NULL);
+    return look(hold, has_limit ? clock_now_us() + timeout_us : FOREVER);
+}
+
+const char *allot_id(allot_hold *hold)
+{
+    allot_client *client = enter_client_of(hold);
+    if (!client)
+        return hold && hold->is_shown ? hold->id : "";
+    memcpy(hold->shown_id, client->backend->id(hold), ID_SIZE);
+    client_leave(client);
+    return hold->shown_id;
+}
+
+uint64_t allot_left_ms(allot_hold *hold)
+{
+    allot_client *client = enter_client_of(hold);
+    if (!client)
+        return 0;
+    int64_t until_us = client->backend->safe_until_us(hold);
+    client_leave(client);
+    int64_t left_ms = (until_us - clock_now_us()) / MILLISECOND_US;
+    return until_us == FOREVER ? UINT64_MAX : (uint64_t)LARGER(left_ms, 0);
+}
+
+/* ---- Giving back ---- */
+
+static bool end_hold(allot_hold *hold, enum cause cause, struct failure *failure)
+{
+    const struct backend *backend = hold->client->backend;
+    if (hold->state == HOLD_HELD && hold->terms.min_us && hold->warned != CAUSE_REVOKED) {
+        int64_t owed_us = hold->grant.at_us + hold->terms.min_us - clock_now_us();
+        if (owed_us > 0)
+            return backend->detach(hold, owed_us, failure);
+    }
+    return backend->release(hold, cause, failure);
+}
+
+static bool leave_lease(allot_hold *hold, struct failure *failure)
+{
+    const struct backend *backend = hold->client->backend;
+    if (hold->state == HOLD_HELD && hold->terms.spec.ttl_us)
+        return backend->detach(hold, 0, failure);
+    backend->release(hold, CAUSE_RELEASED, failure);
+    return fail(failure, FAILURE_INVALID, "only a granted lease can be detached; ask with a TTL");
+}
+
+/* CAUSE_NONE detaches. */
+static allot_status give_up(allot_hold *hold, enum cause cause)
+{
+    if (!hold)
+        return ALLOT_OK;
+    allot_client *client = enter_client_of(hold);
+    if (!client)
+        return ALLOT_INVALID;
+    struct failure failure;
+    allot_status status = hold->state == HOLD_OVER && hold->is_shown ? hold_show(hold) : ALLOT_OK;
+    bool is_done = cause ? end_hold(hold, cause, &failure) : leave_lease(hold, &failure);
+    if (!is_done && !status)
+        status = report(&failure);
+    hold_destroy(hold);
+    client_leave(client);
+    return status;
+}
+
+allot_status allot_release(allot_hold *hold)
+{
+    return give_up(hold, CAUSE_RELEASED);
+}
+
+allot_status allot_release_failed(allot_hold *hold)
+{
+    return give_up(hold, CAUSE_FAILED);
+}
+
+allot_status allot_detach(allot_hold *hold)
+{
+    return give_up(hold, CAUSE_NONE);
+}

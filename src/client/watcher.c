@@ -1,0 +1,128 @@
+/* Watching between calls: the library's thread, and the descriptor for the caller's event loop. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "client/remote.h"
+
+/* ---- What there is to watch ---- */
+
+/* While nothing is owed, the thread watches only for the daemon's death, so that it is not woken by
+ * the replies to the caller. */
+static short events_wanted(const struct remote *remote)
+{
+    bool is_owed = remote->client.waiter_count || remote->connection.open_ask ||
+                   (remote->client.held_count && connection_expected(&remote->connection));
+    return is_owed ? POLLIN | POLLRDHUP : POLLRDHUP;
+}
+
+void watcher_forget_socket(struct remote *remote)
+{
+    struct watcher *watcher = &remote->watcher;
+    if (watcher->epolled_socket >= 0)
+        epoll_ctl(watcher->epoll, EPOLL_CTL_DEL, watcher->epolled_socket, NULL);
+    watcher->epolled_socket = -1;
+}
+
+/* With no request to check, nothing that the caller could call would quiet the socket. */
+static void update_descriptor(struct remote *remote, int64_t due_us)
+{
+    struct watcher *watcher = &remote->watcher;
+    int socket = remote->client.holds.first ? remote->connection.link.socket : -1;
+    if (socket != watcher->epolled_socket) {
+        watcher_forget_socket(remote);
+        struct epoll_event readable = {.events = EPOLLIN};
+        if (socket >= 0 && epoll_ctl(watcher->epoll, EPOLL_CTL_ADD, socket, &readable) == 0)
+            watcher->epolled_socket = socket;
+    }
+    /* The caller is woken on its own account too, in case the thread is held up. */
+    client_set_bell(&remote->client, due_us);
+}
+
+void watcher_update(allot_client *client)
+{
+    struct remote *remote = remote_of(client);
+    struct watcher *watcher = &remote->watcher;
+    if (remote->connection.is_greeted)
+        connection_flush(remote);
+    connection_close_abandoned(remote);
+    int64_t due_us = remote_due_us(remote);
+    if (watcher->epoll >= 0)
+        update_descriptor(remote, due_us);
+    if (watcher->is_running) {
+        bool is_stale =
+            watcher->opening != remote->openings || (events_wanted(remote) & ~watcher->events);
+        alarm_set(&watcher->alarm, is_stale ? AT_ONCE : due_us);
+    }
+}
+
+int watcher_descriptor(allot_client *client, struct failure *failure)
+{
+    struct watcher *watcher = &remote_of(client)->watcher;
+    if (watcher->epoll >= 0)
+        return watcher->epoll;
+    int epoll = descriptor_past_stdio(epoll_create1(EPOLL_CLOEXEC));
+    struct epoll_event readable = {.events = EPOLLIN};
+    if (epoll >= 0 && epoll_ctl(epoll, EPOLL_CTL_ADD, client->bell.descriptor, &readable) == 0)
+        return watcher->epoll = epoll;
+    fail(failure, FAILURE_LIMIT, "cannot make a descriptor to wait on: %m");
+    if (epoll >= 0)
+        close(epoll);
+    return -1;
+}
+
+/* ---- The thread ---- */
+
+static void *watch(void *context)
+{
+    struct remote *remote = context;
+    struct watcher *watcher = &remote->watcher;
+    pthread_mutex_lock(&remote->lock);
+    while (!watcher->is_closing) {
+        remote_tend(remote);
+        watcher->opening = remote->openings;
+        watcher->events = events_wanted(remote);
+        struct pollfd watched[] = {
+            {.fd = remote->connection.link.socket, .events = watcher->events},
+            {.fd = watcher->alarm.descriptor, .events = POLLIN},
+        };
+        client_leave(&remote->client);
+        poll(watched, COUNT_OF(watched), -1);
+        pthread_mutex_lock(&remote->lock);
+    }
+    pthread_mutex_unlock(&remote->lock);
+    return NULL;
+}
+
+bool watcher_start(struct remote *remote, struct failure *failure)
+{
+    struct watcher *watcher = &remote->watcher;
+    if (watcher->is_running || !watcher->is_wanted)
+        return true;
+    if (!alarm_open(&watcher->alarm, failure))
+        return false;
+    sigset_t all, callers;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    errno = pthread_create(&watcher->thread, NULL, watch, remote);
+    watcher->is_running = errno == 0;
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    return watcher->is_running || fail(failure, FAILURE_LIMIT, "cannot start a thread: %m");
+}
+
+void watcher_stop(struct remote *remote)
+{
+    struct watcher *watcher = &remote->watcher;
+    if (watcher->is_running) {
+        pthread_mutex_lock(&remote->lock);
+        watcher->is_closing = true;
+        alarm_set(&watcher->alarm, AT_ONCE);
+        pthread_mutex_unlock(&remote->lock);
+        pthread_join(watcher->thread, NULL);
+    }
+    alarm_close(&watcher->alarm);
+    if (watcher->epoll >= 0)
+        close(watcher->epoll);
+}
