@@ -11,6 +11,7 @@ import tempfile
 import pytest
 
 from harness import Daemon, is_running, reserve_port, wait_until
+from jobs import Cli
 
 SANITIZERS = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
 
@@ -76,3 +77,17 @@ def free_port():
     """free_port() gives a loopback port that stays this test's, across restarts too."""
     with contextlib.ExitStack() as stack:
         yield lambda: stack.enter_context(reserve_port()).getsockname()[1]
+
+
+@pytest.fixture
+def cli(sandbox, daemon):
+    """The allot command, against `daemon`."""
+    with Cli(sandbox, daemon) as made:
+        yield made
+
+
+@pytest.fixture
+def own_cli(sandbox):
+    """The allot command, with no daemon but the one that it starts."""
+    with Cli(sandbox) as made:
+        yield made
