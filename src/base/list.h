@@ -52,6 +52,20 @@ static inline struct list_link *list_pop(struct list *list)
     return link;
 }
 
+static inline struct list_link *list_pop_last(struct list *list)
+{
+    struct list_link *link = list->first ? list->first->previous : NULL;
+    if (link)
+        list_remove(list, link);
+    return link;
+}
+
+static inline void list_clear(struct list *list)
+{
+    while (list->first)
+        list_pop(list);
+}
+
 #define LIST_HEAD_OF(list, type, member) CONTAINER((list)->first, type, member)
 #define LIST_POP(list, type, member) CONTAINER(list_pop(list), type, member)
 

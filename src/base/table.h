@@ -42,6 +42,12 @@ static inline struct table_link *table_chain(const struct table *table, uint64_t
     return *table_bucket(table, hash);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` and `type` make a declaration. */
+#define TABLE_EACH(item, table, hash, type, member)                            \
+    for (type *item = CONTAINER(table_chain(table, hash), type, member); item; \
+         item = CONTAINER(item->member.next, type, member))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 void table_insert(struct table *table, struct table_link *link, uint64_t hash);
 void table_remove(struct table *table, struct table_link *link, uint64_t hash);
 

@@ -190,13 +190,15 @@ struct past_hold {
                           FOREVER for a hold with no lease whose client is back */
     enum cause warned; /* or CAUSE_NONE */
     bool must_set_up;
+    bool is_stored; /* the store vouches for it, so it is kept even if it no longer fits */
 };
 
 /* Puts a hold back, from the store or from its holder, with no effect of its own. The claims are
  * its shares (see request_visit_shares()), and may number more than MOST_CLAIMS. If the hold is
  * already there with that token and user, it is attached to `client`. Of two that conflict the
  * greater token stays: the other fails as FAILURE_NO_HOLD, or ends as CAUSE_OUTRANKED. Whether a
- * holder may reclaim at all is for core/recovery.h to say. */
+ * holder may reclaim at all is for core/recovery.h to say. Pause first, if at all: a nested hold
+ * then waits for its parent to come back. */
 bool arbiter_restore(struct arbiter *arbiter, struct client *client,
                      const struct request_spec *spec, const struct past_hold *past,
                      struct failure *failure);

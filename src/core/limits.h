@@ -11,6 +11,7 @@ enum {
     MOST_VARIABLES = 64, /* of a member */
     LONGEST_VALUE = 4096,
     DEEPEST_NESTING = 256,
+    MOST_SET_UP = 131072, /* locks whose set-up is remembered */
 };
 
 /* Units, counts, sizes and tokens stay exact in languages whose numbers are doubles. */

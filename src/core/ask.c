@@ -1,0 +1,161 @@
+/* A request's way in: it is granted, waits, or is refused. */
+#include "core/claim.h"
+#include "core/client.h"
+#include "core/clock.h"
+#include "core/fit.h"
+#include "core/hold.h"
+#include "core/nest.h"
+#include "core/nested.h"
+#include "core/request.h"
+#include "core/settle.h"
+#include "core/waiter.h"
+
+#include <string.h>
+
+static bool asks_the_same(const struct request *request, const struct request_spec *spec)
+{
+    /* A hold may have given back a part, and one that is restored names its members. */
+    EACH_CLAIM (claim, request) {
+        if (!claim->resource)
+            continue;
+        const struct resource *pool = pool_of(claim->resource);
+        for (size_t i = 0; i < spec->claim_count; i++) {
+            const char *name = spec->claims[i].name ? spec->claims[i].name : "";
+            if (strcmp(name, claim->resource->name) == 0 || (pool && strcmp(name, pool->name) == 0))
+                return true;
+        }
+        break;
+    }
+    return false;
+}
+
+static int64_t end_of_wait_us(const struct arbiter *arbiter, const struct request_spec *spec)
+{
+    return spec->wait_us > LONGEST_DURATION_US ? FOREVER : arbiter->now_us + spec->wait_us;
+}
+
+static uint64_t resend(struct arbiter *arbiter, struct client *client, struct request *request,
+                       const struct request_spec *spec, struct failure *failure)
+{
+    uint64_t id = request->id;
+    if (!asks_the_same(request, spec))
+        return fail(failure, FAILURE_INVALID,
+                    "this ID names a request for something else; use a new one for each request");
+    if (request->token) {
+        hold_attach(arbiter, request, client);
+        hold_renew(arbiter, request);
+        emit(arbiter,
+             (struct effect){.kind = EFFECT_GRANTED, .cause = CAUSE_RESENT, .request = request});
+    } else {
+        struct failure moved;
+        fail(&moved, FAILURE_NO_HOLD, "the request was sent again, and is answered there");
+        if (request->client != client)
+            emit(arbiter, (struct effect){.kind = EFFECT_REFUSED,
+                                          .cause = CAUSE_RESENT,
+                                          .request = request,
+                                          .failure = &moved});
+        client_move(arbiter, request, client);
+        clock_set_deadline(arbiter, request, end_of_wait_us(arbiter, spec));
+    }
+    settle(arbiter);
+    return id;
+}
+
+static bool may_ask(const struct arbiter *arbiter, const struct client *client,
+                    const struct request_spec *spec, struct failure *failure)
+{
+    if (spec->claim_count > MOST_CLAIMS)
+        return fail(failure, FAILURE_LIMIT, "the request has %zu claims; the limit is %d",
+                    spec->claim_count, MOST_CLAIMS);
+    if (arbiter->next_number > arbiter->last_number)
+        return fail(failure, FAILURE_STORE,
+                    "no more fencing tokens are on record, so nothing can be granted safely");
+    return client_may_ask(arbiter, client, failure);
+}
+
+/* The request as it will stand: resolved, and split over the holds that it draws on. */
+static struct request *prepare(struct arbiter *arbiter, struct client *client,
+                               const struct request_spec *spec, struct failure *failure)
+{
+    struct request *request = request_create(arbiter, client, spec, failure);
+    if (!request)
+        return NULL;
+    if (request_resolve(arbiter, request, failure) &&
+        (!spec->parent ||
+         (claims_are_possible(arbiter, request, failure) && nest(arbiter, &request, failure))) &&
+        (request_provide(request) || fail_memory(failure)))
+        return request;
+    request_free(arbiter, request);
+    return NULL;
+}
+
+static void refuse_as_busy(struct arbiter *arbiter, struct request *request,
+                           const struct claim *obstacle)
+{
+    struct failure busy;
+    waiter_explain_busy(obstacle, &busy);
+    emit(arbiter, (struct effect){.kind = EFFECT_REFUSED,
+                                  .cause = CAUSE_TIMED_OUT,
+                                  .request = request,
+                                  .failure = &busy});
+    request_free(arbiter, request);
+}
+
+/* `obstacle` is NULL if only the grace period is in its way. Frees the request unless it waits. */
+static bool wait_or_refuse(struct arbiter *arbiter, struct request *request,
+                           const struct claim *obstacle, const struct request_spec *spec,
+                           struct failure *failure)
+{
+    bool is_possible = spec->parent || claims_are_possible(arbiter, request, failure);
+
+    /* A nested request that does not wait may yet turn out a deadlock, or go ahead of a waiter. */
+    bool is_answered_now = spec->wait_us == 0 && !is_paused(arbiter);
+    if (is_possible && is_answered_now && !nested_has_outer_holds(request)) {
+        refuse_as_busy(arbiter, request, obstacle);
+        return true;
+    }
+    if (!is_possible || !client_may_wait(arbiter, request->client, failure)) {
+        request_free(arbiter, request);
+        return false;
+    }
+
+    request_file(arbiter, request);
+    if (!waiter_start(arbiter, request)) {
+        request_retire(arbiter, request);
+        return fail_memory(failure);
+    }
+    clock_set_deadline(arbiter, request, end_of_wait_us(arbiter, spec));
+    if (!is_answered_now)
+        emit(arbiter, (struct effect){.kind = EFFECT_WAITING, .request = request});
+    return true;
+}
+
+uint64_t arbiter_ask(struct arbiter *arbiter, struct client *client,
+                     const struct request_spec *spec, struct failure *failure)
+{
+    struct request *request =
+        spec->nonce ? request_by_nonce(arbiter, client->user, spec->nonce) : NULL;
+    if (request)
+        return resend(arbiter, client, request, spec, failure);
+    if (!may_ask(arbiter, client, spec, failure))
+        return 0;
+    request = prepare(arbiter, client, spec, failure);
+    if (!request)
+        return 0;
+
+    uint64_t id = request->id = arbiter->next_number++;
+    struct trial now = {.arbiter = arbiter, .request = request};
+    const struct claim *obstacle = fit_obstacle(&now);
+    if (!obstacle && !is_paused(arbiter)) {
+        request_file(arbiter, request);
+        hold_grant(arbiter, request, id);
+        settle(arbiter);
+        return id;
+    }
+
+    if (!wait_or_refuse(arbiter, request, obstacle, spec, failure))
+        return 0;
+    settle(arbiter);
+    arbiter_advance(arbiter, arbiter->now_us);
+    return id;
+}

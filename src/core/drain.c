@@ -1,0 +1,128 @@
+#include "core/drain.h"
+
+#include "base/memory.h"
+#include "core/claim.h"
+#include "core/client.h"
+#include "core/pool.h"
+#include "core/resource.h"
+#include "core/session.h"
+#include "core/settle.h"
+#include "core/waiter.h"
+
+static void tell_waiters(struct arbiter *arbiter, struct resource *resource)
+{
+    const struct pool *pool = resource->detail->members;
+    if (pool_of(resource))
+        pool_refile(resource);
+
+    struct list waiters = {0};
+    queue_collect(resource, &waiters);
+    queue_collect(pool_of(resource), &waiters);
+    queue_touch(arbiter, resource);
+    for (size_t i = 0; pool && i < pool->member_count; i++) {
+        queue_collect(pool->members[i], &waiters);
+        queue_touch(arbiter, pool->members[i]);
+    }
+    for (struct waiter *waiter; (waiter = LIST_POP(&waiters, struct waiter, among_changed));)
+        waiter_check_drains(arbiter, waiter);
+}
+
+/* Takes over `reason`. What is drained gets repaired, so it has to be set up again. */
+static void drain(struct arbiter *arbiter, struct resource *resource, char *reason,
+                  const struct request *failed)
+{
+    struct detail *detail = resource->detail;
+    if (!detail->is_drained)
+        resource_keep(resource);
+    detail->is_drained = true;
+    free(detail->drain_reason);
+    detail->drain_reason = reason;
+    session_forget_set_up(arbiter, resource);
+    emit(arbiter, (struct effect){.kind = EFFECT_DRAINED,
+                                  .request = failed,
+                                  .resource = resource->name,
+                                  .reason = reason});
+    tell_waiters(arbiter, resource);
+}
+
+static const char *how_it_failed(enum cause cause)
+{
+    switch (cause) {
+    case CAUSE_DISCONNECTED:
+        return "died while holding it";
+    case CAUSE_EXPIRED:
+        return "let its lease run out";
+    case CAUSE_MAX:
+        return "held it for too long";
+    case CAUSE_REVOKED:
+        return "had its hold revoked";
+    default:
+        return "failed while holding it";
+    }
+}
+
+void drain_after_failure(struct arbiter *arbiter, const struct request *hold, enum cause cause)
+{
+    struct failure reason = {0};
+    client_describe(hold, &reason);
+    fail_more(&reason, " %s", how_it_failed(cause));
+    EACH_SHARE (share, hold) {
+        struct resource *origin = origin_of(share->resource);
+        if (kind_of(origin) == KIND_LOCK && !origin->detail->is_drained)
+            drain(arbiter, origin, memory_copy_text(reason.text), hold);
+    }
+}
+
+bool arbiter_drain(struct arbiter *arbiter, const char *name, const char *reason,
+                   struct failure *failure)
+{
+    if (reason && !reason[0])
+        reason = NULL;
+    if (!name_check("name", name, failure) || (reason && !name_check("reason", reason, failure)))
+        return false;
+    struct resource *resource = resource_get(arbiter, name);
+    if (!resource)
+        return fail_memory(failure);
+
+    char *copy = NULL;
+    bool is_known = claim_name_is_known(arbiter, resource, failure);
+    bool has_memory =
+        is_known && resource_detail(resource) && (!reason || (copy = memory_copy_text(reason)));
+    if (has_memory)
+        drain(arbiter, resource, copy, NULL);
+    else if (is_known)
+        fail_memory(failure);
+    else
+        fail(failure, FAILURE_IMPOSSIBLE, "%s cannot be drained: %s", name,
+             failure ? failure->text : "");
+    resource_drop(arbiter, resource);
+    settle(arbiter);
+    return has_memory;
+}
+
+void drain_lift(struct arbiter *arbiter, struct resource *resource)
+{
+    struct detail *detail = resource->detail;
+    detail->is_drained = false;
+    free(detail->drain_reason);
+    detail->drain_reason = NULL;
+    emit(arbiter, (struct effect){.kind = EFFECT_RETURNED, .resource = resource->name});
+    tell_waiters(arbiter, resource);
+    resource_drop(arbiter, resource);
+}
+
+bool arbiter_undrain(struct arbiter *arbiter, const char *name, struct failure *failure)
+{
+    if (!name_check("name", name, failure))
+        return false;
+    struct resource *resource = resource_find(arbiter, name, strlen(name));
+    if (!resource || !resource->detail)
+        return true;
+    if (pool_of(resource) && pool_of(resource)->detail->is_drained)
+        return fail(failure, FAILURE_INVALID, "all of pool %s is drained; undrain that",
+                    pool_of(resource)->name);
+    if (resource->detail->is_drained)
+        drain_lift(arbiter, resource);
+    settle(arbiter);
+    return true;
+}

@@ -1,0 +1,9 @@
+/* Taking resources out of use. */
+#pragma once
+
+#include "core/model.h"
+
+/* Drains the locks and members that a hold has. Counters stay: no unit differs from another. */
+void drain_after_failure(struct arbiter *arbiter, const struct request *hold, enum cause cause);
+
+void drain_lift(struct arbiter *arbiter, struct resource *resource);

@@ -1,0 +1,21 @@
+/* A request's life as a hold, from its grant to its end. */
+#pragma once
+
+#include "core/model.h"
+
+/* With the members that the last trial chose. */
+void hold_grant(struct arbiter *arbiter, struct request *request, uint64_t token);
+
+/* Puts a request that has its token among the holders, under the `max` that is defined now. */
+void hold_take(struct arbiter *arbiter, struct request *hold);
+
+void hold_renew(struct arbiter *arbiter, struct request *hold);
+void hold_attach(struct arbiter *arbiter, struct request *hold, struct client *client);
+
+/* Its deadline has come. */
+void hold_time_out(struct arbiter *arbiter, struct request *hold);
+
+void hold_end(struct arbiter *arbiter, struct request *hold, enum cause cause);
+
+/* When its definitions end it, or FOREVER. */
+int64_t hold_last_moment_us(const struct request *hold);

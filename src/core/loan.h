@@ -1,0 +1,22 @@
+/* What a hold lends to the requests that are nested under it. A loan is a private resource with
+ * as much in it as the lender has, so that siblings queue for it as for any other. */
+#pragma once
+
+#include "core/ledger.h"
+
+/* `origin` is a real lock, member, counter or pool. */
+struct resource *loan_find(const struct arbiter *arbiter, const struct request *lender,
+                           const struct resource *origin);
+
+/* Finds or makes it; `*loan` is NULL if the lender has none of it. False when memory is short. */
+bool loan_get(struct arbiter *arbiter, struct request *lender, struct resource *origin,
+              struct resource **loan);
+
+/* The lender is about to give back the shares for which `goes` is true. Fails if one is on loan. */
+bool loans_recall(struct arbiter *arbiter, struct request *lender, share_filter *goes,
+                  struct failure *failure);
+
+/* The lender has ended. */
+void loans_refuse_waiters(struct arbiter *arbiter, struct request *lender);
+
+void loans_free(struct arbiter *arbiter, struct request *lender);

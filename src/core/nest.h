@@ -1,0 +1,16 @@
+/* A request that names a parent draws first on that hold and on those around it. */
+#pragma once
+
+#include "core/model.h"
+
+/* Replaces a resolved request with one whose claims are split into parts: one for each outer hold
+ * that it draws on, innermost first, and one for the rest. On failure it is as it was. */
+bool nest(struct arbiter *arbiter, struct request **request, struct failure *failure);
+
+/* The same for a restored hold, whose claims are parts already. False when memory is short. */
+bool nest_restored(struct arbiter *arbiter, struct request *hold, struct request *parent);
+
+bool nest_is_under(const struct request *request, const struct request *outer);
+
+/* Whether an outer hold has this member, so that taking it too would count it twice. */
+bool nest_has_already(const struct request *request, const struct resource *member);

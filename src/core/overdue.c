@@ -1,0 +1,271 @@
+#include "core/overdue.h"
+
+#include "core/aside.h"
+#include "core/pool.h"
+
+/* ---- Seniority ---- */
+
+static bool is_senior(const struct waiter *a, const struct waiter *b)
+{
+    /* One that borrows its seniority is younger than its lender, and goes just ahead of it. */
+    return a->seniority != b->seniority ? a->seniority < b->seniority
+                                        : a->request->id > b->request->id;
+}
+
+static bool senior_place_first(const struct tree_node *a, const struct tree_node *b)
+{
+    return is_senior(CONTAINER(a, struct place, among_overdue)->waiter,
+                     CONTAINER(b, struct place, among_overdue)->waiter);
+}
+
+static bool senior_waiter_first(const struct tree_node *a, const struct tree_node *b)
+{
+    return is_senior(CONTAINER(a, struct waiter, to_review),
+                     CONTAINER(b, struct waiter, to_review));
+}
+
+static bool oldest_place_first(const struct tree_node *a, const struct tree_node *b)
+{
+    return CONTAINER(a, struct place, among_passable)->waiter->request->id <
+           CONTAINER(b, struct place, among_passable)->waiter->request->id;
+}
+
+/* ---- Whom a change concerns ---- */
+
+static void review_place(struct arbiter *arbiter, const struct tree_node *among_overdue)
+{
+    const struct place *place = CONTAINER(among_overdue, struct place, among_overdue);
+    if (place && !tree_is_linked(&place->waiter->to_review))
+        tree_insert(&arbiter->agenda.to_review, &place->waiter->to_review, senior_waiter_first);
+}
+
+/* Only the first is put down; each brings on the next, for as long as there may be room. */
+static void review_queue(struct arbiter *arbiter, struct queue *queue)
+{
+    if (!queue->overdue.first)
+        return;
+    queue->is_under_review = true;
+    queue_visit(arbiter, queue);
+    review_place(arbiter, queue->overdue.first);
+}
+
+static void review_resource(struct arbiter *arbiter, struct resource *resource)
+{
+    LIST_EACH (of_member, &resource->detail->queue.contested, struct queue, among_contested)
+        review_queue(arbiter, of_member);
+    for (; resource; resource = pool_of(resource))
+        review_queue(arbiter, &resource->detail->queue);
+}
+
+static void review_neighbours(struct arbiter *arbiter, const struct waiter *waiter)
+{
+    EACH_PLACE (place, waiter)
+        review_resource(arbiter, place->claim->resource);
+    arbiter->agenda.must_review_nested = true;
+}
+
+/* ---- Standing in line ---- */
+
+static void line_up(struct arbiter *arbiter, struct waiter *waiter)
+{
+    EACH_PLACE (place, waiter) {
+        struct queue *queue = queue_at(place);
+        tree_insert(&place->lane->passable, &place->among_passable, oldest_place_first);
+        if (!waiter->is_overdue)
+            continue;
+        struct resource *pool = pool_of(place->claim->resource);
+        if (pool && !queue->overdue.first)
+            list_append(&pool->detail->queue.contested, &queue->among_contested);
+        tree_insert(&queue->overdue, &place->among_overdue, senior_place_first);
+        review_place(arbiter, &place->among_overdue);
+        review_place(arbiter, tree_next(&place->among_overdue));
+    }
+}
+
+static void step_out(struct arbiter *arbiter, struct waiter *waiter)
+{
+    waiter->is_next = false;
+    tree_remove(&arbiter->agenda.to_review, &waiter->to_review);
+    EACH_PLACE (place, waiter) {
+        struct queue *queue = queue_at(place);
+        tree_remove(&place->lane->passable, &place->among_passable);
+        tree_remove(&queue->overdue, &place->among_overdue);
+        if (!queue->overdue.first && pool_of(place->claim->resource))
+            list_remove(&pool_of(place->claim->resource)->detail->queue.contested,
+                        &queue->among_contested);
+    }
+}
+
+void overdue_enter(struct arbiter *arbiter, struct waiter *waiter)
+{
+    if (waiter->needs_drained)
+        return;
+    waiter->is_overdue = waiter->passes >= waiter->patience;
+    arbiter->overdue_count += waiter->is_overdue;
+    arbiter->agenda.must_review_nested |= waiter->is_overdue;
+    line_up(arbiter, waiter);
+}
+
+void overdue_leave(struct arbiter *arbiter, struct waiter *waiter)
+{
+    if (waiter->is_setting_aside)
+        aside_lift(arbiter, waiter);
+    step_out(arbiter, waiter);
+    if (!waiter->is_overdue)
+        return;
+    waiter->is_overdue = false;
+    arbiter->overdue_count--;
+    review_neighbours(arbiter, waiter);
+}
+
+static void stand_anew(struct arbiter *arbiter, struct waiter *waiter, uint64_t seniority)
+{
+    overdue_leave(arbiter, waiter);
+    waiter->seniority = seniority;
+    overdue_enter(arbiter, waiter);
+    if (!waiter->parked) {
+        queue_park(arbiter, waiter->places);
+        queue_touch(arbiter, waiter->places->claim->resource);
+    }
+}
+
+void overdue_hurry(struct arbiter *arbiter, struct waiter *waiter, uint64_t seniority)
+{
+    if (waiter->needs_drained || (waiter->is_overdue && seniority >= waiter->seniority))
+        return;
+    waiter->patience = 0;
+    stand_anew(arbiter, waiter, SMALLER(seniority, waiter->seniority));
+}
+
+void overdue_displace(struct arbiter *arbiter, struct waiter *waiter)
+{
+    stand_anew(arbiter, waiter, waiter->seniority);
+}
+
+/* ---- Passing ---- */
+
+/* Of `longest` and the waiters on `resource` that could have used `taken`. */
+static struct waiter *longest_waiter(struct waiter *longest, const struct resource *resource,
+                                     const struct resource *taken)
+{
+    LIST_EACH (lane, &resource->detail->queue.lanes, struct lane, among_lanes) {
+        const struct place *first = TREE_FIRST(&lane->passable, struct place, among_passable);
+        if (first && (!longest || first->waiter->request->id < longest->request->id) &&
+            (resource == taken || pool_has_labels(taken, first->claim->need)))
+            longest = first->waiter;
+    }
+    return longest;
+}
+
+/* The rest of a group enters an opening session on the pass that its first hold made. */
+static bool rides_along(const struct claim *share)
+{
+    const struct resource *lock = share->resource;
+    return list_is_linked(&lock->detail->queue.among_opening) &&
+           lock->holders.first != &share->holder;
+}
+
+void overdue_pass(struct arbiter *arbiter, const struct request *hold)
+{
+    EACH_SHARE (share, hold) {
+        const struct resource *taken = share->resource;
+        if (!taken->detail || rides_along(share))
+            continue;
+        struct waiter *passed = longest_waiter(NULL, taken, taken);
+        if (pool_of(taken))
+            passed = longest_waiter(passed, pool_of(taken), taken);
+        if (!passed || passed->request->id > hold->id || passed->last_passed_by == hold->id)
+            continue;
+        passed->last_passed_by = hold->id;
+        passed->passes += passed->passes < UINT32_MAX;
+        if (passed->passes >= passed->patience)
+            overdue_hurry(arbiter, passed, passed->seniority);
+    }
+}
+
+/* ---- Setting aside ---- */
+
+/* A waiter is next if it is the most senior in line where another is setting aside. Nobody else
+ * holds a junior back: if all overdue waiters did, waits would chain across the whole system. */
+static bool is_next(const struct waiter *waiter)
+{
+    EACH_PLACE (place, waiter) {
+        const struct queue *queue = queue_at(place);
+        if ((queue->pin || queue->set_aside) && queue->overdue.first == &place->among_overdue)
+            return true;
+    }
+    return false;
+}
+
+static bool senior_is_next(const struct waiter *waiter, const struct resource *wanted)
+{
+    for (const struct resource *at = wanted; at; at = pool_of(at))
+        TREE_EACH (place, &at->detail->queue.overdue, struct place, among_overdue) {
+            if (!is_senior(place->waiter, waiter))
+                break;
+            if (place->waiter->is_next &&
+                (at == wanted || pool_has_labels(wanted, place->claim->need)))
+                return true;
+        }
+    return false;
+}
+
+static bool has_room_to_set_aside(const struct trial *trial, const struct resource *resource,
+                                  const struct need *need)
+{
+    const struct detail *detail = resource->detail;
+    bool has_room = detail->kind == KIND_COUNTER
+                        ? detail->queue.set_aside + need->count <= detail->rules.units
+                        : !detail->queue.pin;
+    return has_room && !senior_is_next(waiter_of(trial->request), resource);
+}
+
+/* All claims or none: a waiter that kept only some would chain waits across the whole system. */
+static bool can_begin(struct arbiter *arbiter, const struct waiter *waiter)
+{
+    struct trial trial = {arbiter, waiter->request, .without_holds = true,
+                          .without_set_aside = true, .allows = has_room_to_set_aside};
+    return !fit_obstacle(&trial);
+}
+
+void overdue_begin(struct arbiter *arbiter, struct waiter *waiter)
+{
+    step_out(arbiter, waiter);
+    queue_unpark(arbiter, waiter);
+    aside_make(waiter);
+    review_neighbours(arbiter, waiter);
+    queue_touch(arbiter, waiter->places->claim->resource);
+}
+
+bool overdue_review(struct arbiter *arbiter)
+{
+    struct waiter *waiter = TREE_FIRST(&arbiter->agenda.to_review, struct waiter, to_review);
+    if (!waiter)
+        return false;
+    tree_remove(&arbiter->agenda.to_review, &waiter->to_review);
+
+    /* A nested waiter begins in nested.c, which knows what its outer holds are in the way of. */
+    if (!list_is_linked(&waiter->among_nested) && can_begin(arbiter, waiter)) {
+        overdue_begin(arbiter, waiter);
+        return true;
+    }
+
+    bool was_next = waiter->is_next;
+    waiter->is_next = is_next(waiter);
+    if (was_next && !waiter->is_next)
+        review_neighbours(arbiter, waiter);
+    EACH_PLACE (place, waiter)
+        if (queue_at(place)->is_under_review && !queue_at(place)->pin)
+            review_place(arbiter, tree_next(&place->among_overdue));
+    return true;
+}
+
+void overdue_offer(struct arbiter *arbiter, struct resource *lock)
+{
+    struct resource *freed = aside_trade(arbiter, lock);
+    if (!freed)
+        return;
+    review_resource(arbiter, lock);
+    review_resource(arbiter, freed);
+    arbiter->agenda.must_review_nested = true;
+}

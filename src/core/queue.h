@@ -1,0 +1,149 @@
+/* How waiters are filed, so that no event has to look at them all.
+ *
+ * A waiter has a place at each resource that it claims, but is parked at only one: a resource that
+ * is in its way. Only an event there makes anyone look at it again. Places that ask the same of a
+ * resource share a lane, so when one does not fit, the lane is skipped; within a lane, those of one
+ * group form a party. */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "base/tree.h"
+#include "core/value.h"
+
+struct arbiter;
+struct request;
+struct resource;
+
+/* Lower goes first. */
+struct rank {
+    enum order order;
+    double score;
+    uint64_t age;
+};
+
+struct party {
+    struct table_link link;
+    struct list_link among_parties;
+    struct lane *lane;
+    struct symbol *group; /* under `value`, a waiter with no group is a party of one */
+    size_t place_count;
+    struct tree parked;
+    struct contestant value;
+};
+
+struct lane {
+    struct list_link among_lanes;
+    struct list places, parties;
+    size_t party_count;
+    struct tree passable; /* places, oldest first */
+    struct tree parked;   /* waiters, by rank */
+    struct tournament values;
+};
+
+struct place {
+    struct waiter *waiter;
+    struct claim *claim;
+    struct lane *lane;
+    struct party *party;
+    struct list_link among_places, among_setters, among_pinning_groups;
+    struct tree_node among_passable, among_overdue;
+    struct resource **pins; /* for a pool: the members that are set aside for it */
+    uint64_t sessions_before;
+};
+
+struct waiter {
+    struct arbiter *arbiter;
+    struct request *request;
+
+    struct place *parked; /* NULL while it sets aside */
+    double score;
+    double weight; /* for `value`: priority over expected hold */
+    struct tree_node in_lane, in_party;
+    struct list_link among_tried;
+
+    uint32_t passes, patience;
+    uint64_t last_passed_by;
+    uint64_t seniority; /* its own id, or that of the older waiter that it goes just ahead of */
+    bool needs_drained, is_overdue, is_setting_aside, is_next;
+    struct tree_node to_review;
+
+    struct list_link among_nested, among_changed;
+    size_t round;  /* of a nested waiter: its turn in an order in which all can be granted */
+    uint64_t seen; /* scratch for deadlock.c */
+    bool goes_past_again;
+
+    struct place places[];
+};
+
+struct queue {
+    struct list lanes;
+    size_t place_count;
+    double lottery_clock;
+
+    struct tree overdue;        /* places that do not yet set aside, most senior first */
+    struct list setters;        /* places that do, in the order in which they began */
+    uint64_t set_aside;         /* units of a counter; members of a pool */
+    struct place *pin;          /* of a lock or member: whom it is set aside for */
+    struct list pinning_groups; /* of a pool: the places with a group that have members set aside */
+    struct list contested;      /* of a pool: its members' queues that have overdue waiters */
+    struct list_link among_contested;
+
+    /* While an event is settled: */
+    struct list_link among_touched, among_opening, among_visited;
+    bool is_just_set_up, is_under_review;
+    struct list tried; /* waiters that are parked here, and were found not to fit */
+    struct tree_node among_contenders;
+    struct waiter *best;
+    struct rank best_rank;
+    uint64_t best_as_of;
+};
+
+/* What is left to do before an event is settled; see settle.c. */
+struct agenda {
+    struct list opening, touched, visited; /* queues */
+    struct tree contenders;                /* queues, by the rank of their best waiter */
+    struct tree to_review;                 /* overdue waiters, most senior first */
+    bool must_review_nested;
+    uint64_t change_count;
+    struct table parties;
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is declared. */
+#define EACH_PLACE(item, waiter)                                           \
+    for (struct place *item = (struct place *)(waiter)->places,            \
+                      *item##_end = item + (waiter)->request->claim_count; \
+         item < item##_end; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+void agenda_init(struct agenda *agenda);
+
+/* Gives a waiter its places. It is not yet parked. On failure, still call queue_leave(). */
+bool queue_join(struct arbiter *arbiter, struct waiter *waiter);
+void queue_leave(struct arbiter *arbiter, struct waiter *waiter);
+
+void queue_park(struct arbiter *arbiter, struct place *place);
+void queue_unpark(struct arbiter *arbiter, struct waiter *waiter);
+
+/* Parks a waiter out of sight, until its resource is touched or the event is settled. */
+void queue_park_as_tried(struct arbiter *arbiter, struct place *place);
+void queue_retry(struct arbiter *arbiter, struct queue *queue);
+
+/* Some of the resource has come free, or may have: its waiters and its pool's get a look. */
+void queue_touch(struct arbiter *arbiter, struct resource *resource);
+
+/* Has the queue looked at once more when nothing more can be granted. */
+void queue_visit(struct arbiter *arbiter, struct queue *queue);
+
+/* Takes a queue that is about to be freed off the agenda. */
+void queue_forget(struct arbiter *arbiter, struct queue *queue);
+
+struct party *queue_party(const struct arbiter *arbiter, const struct lane *lane,
+                          const struct symbol *group);
+
+/* Adds each waiter with a place at the resource to `waiters`, once, by `among_changed`. */
+void queue_collect(const struct resource *resource, struct list *waiters);
+
+struct queue *queue_at(const struct place *place);
+struct resource *queue_resource(const struct queue *queue);
+const struct need *lane_need(const struct lane *lane);

@@ -1,0 +1,267 @@
+#include "core/request.h"
+
+#include "base/memory.h"
+#include "core/claim.h"
+#include "core/client.h"
+#include "core/clock.h"
+#include "core/ledger.h"
+#include "core/loan.h"
+#include "core/resource.h"
+#include "core/symbol.h"
+
+/* Ids rise by one, so they spread over the buckets as they are. */
+static uint64_t rehash_id(__attribute__((unused)) const struct table *table,
+                          const struct table_link *link)
+{
+    return CONTAINER(link, struct request, by_id)->id;
+}
+
+static uint64_t nonce_hash(const struct table *table, uint64_t nonce)
+{
+    return random_mix(nonce ^ table->seed);
+}
+
+static uint64_t rehash_nonce(const struct table *table, const struct table_link *link)
+{
+    return nonce_hash(table, CONTAINER(link, struct request, by_nonce)->nonce);
+}
+
+void requests_init(struct arbiter *arbiter)
+{
+    table_init(&arbiter->requests, rehash_id, 0);
+    table_init(&arbiter->nonces, rehash_nonce, arbiter->options.seed);
+}
+
+uint64_t nonce_digest(const char *user, const char *nonce, size_t length)
+{
+    struct table keyed = {0};
+    keyed.seed = user ? table_hash_text(&keyed, user, strlen(user)) : 0;
+    return table_hash_text(&keyed, nonce, length) ?: 1;
+}
+
+/* ---- Making ---- */
+
+bool request_check_priority(double priority, struct failure *failure)
+{
+    return (priority >= 0 && priority <= 1) ||
+           fail(failure, FAILURE_INVALID, "the priority is %g; it must be from 0 to 1", priority);
+}
+
+static bool is_duration(int64_t us)
+{
+    return us >= 0 && us <= LONGEST_DURATION_US;
+}
+
+static bool check(const struct request_spec *spec, struct failure *failure)
+{
+    if (spec->claim_count == 0)
+        return fail(failure, FAILURE_INVALID, "a request needs at least one claim");
+    if (!is_duration(spec->ttl_us) || !is_duration(spec->expect_us) ||
+        (!is_duration(spec->wait_us) && spec->wait_us != FOREVER))
+        return fail(failure, FAILURE_LIMIT, "a duration is limited to 100 years, and not below 0");
+    return request_check_priority(spec->priority, failure) &&
+           (!spec->owner || name_check("owner", spec->owner, failure));
+}
+
+struct annex *request_annex(struct request *request)
+{
+    if (!request->annex)
+        request->annex = memory_zeroed(sizeof *request->annex);
+    if (request->annex)
+        request->annex->request = request;
+    return request->annex;
+}
+
+static bool fill(struct arbiter *arbiter, struct request *request, const struct request_spec *spec,
+                 struct failure *failure)
+{
+    while (request->claim_count < spec->claim_count) {
+        const struct claim_spec *claim_spec = &spec->claims[request->claim_count];
+        struct claim *claim = &request->claims[request->claim_count++];
+        *claim = (struct claim){.request = request};
+        if (!claim_bind(arbiter, claim, claim_spec, failure))
+            return false;
+    }
+    if (spec->context || spec->expect_us || spec->parent) {
+        if (!request_annex(request))
+            return fail_memory(failure);
+        request->annex->context = spec->context;
+        request->annex->expect_us = spec->expect_us;
+        request->annex->parent_id = spec->parent;
+    }
+    request->owner = spec->owner ? symbol_get(arbiter, spec->owner) : NULL;
+    return request->owner || !spec->owner || fail_memory(failure);
+}
+
+struct request *request_create(struct arbiter *arbiter, struct client *client,
+                               const struct request_spec *spec, struct failure *failure)
+{
+    if (!check(spec, failure))
+        return NULL;
+    struct request *request =
+        memory_allocate(sizeof *request + spec->claim_count * sizeof *request->claims);
+    if (!request) {
+        fail_memory(failure);
+        return NULL;
+    }
+    *request = (struct request){
+        .deadline_us = FOREVER,
+        .nonce = spec->nonce,
+        .client = client,
+        .since_us = arbiter->now_us,
+        .ttl_us = spec->ttl_us,
+        .priority = spec->priority,
+        .gives_way = (uint8_t)spec->gives_way,
+        .under_client = spec->under_client,
+        .can_set_up = spec->can_set_up,
+        .drain_on_fail = spec->drain_on_fail,
+    };
+    client->uses++;
+    if (fill(arbiter, request, spec, failure))
+        return request;
+    request_free(arbiter, request);
+    return NULL;
+}
+
+static const struct claim *claimed_twice(const struct request *request)
+{
+    const struct claim *twice = NULL;
+    EACH_CLAIM (claim, request) {
+        if (claim->resource->is_marked && !is_pool_claim(claim))
+            twice = claim;
+        claim->resource->is_marked = true;
+    }
+    EACH_CLAIM (claim, request)
+        claim->resource->is_marked = false;
+    return twice;
+}
+
+bool request_resolve(struct arbiter *arbiter, struct request *request, struct failure *failure)
+{
+    const struct claim *twice = request->claim_count > 1 ? claimed_twice(request) : NULL;
+    if (twice)
+        return fail(failure, FAILURE_IMPOSSIBLE, "%s is claimed twice; %s", twice->resource->name,
+                    kind_of(twice->resource) == KIND_COUNTER ? "add up the counts in one claim"
+                                                             : "leave one out");
+    EACH_CLAIM (claim, request)
+        if (!claim_resolve(arbiter, claim, failure))
+            return false;
+    return true;
+}
+
+bool request_provide(struct request *request)
+{
+    EACH_CLAIM (claim, request) {
+        if ((request->can_set_up || request->drain_on_fail) && !resource_detail(claim->resource))
+            return false;
+        const struct detail *detail = claim->resource->detail;
+        if (detail && detail->rules.max_us && !request_annex(request))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Finding ---- */
+
+void request_file(struct arbiter *arbiter, struct request *request)
+{
+    table_insert(&arbiter->requests, &request->by_id, request->id);
+    if (request->nonce)
+        table_insert(&arbiter->nonces, &request->by_nonce,
+                     nonce_hash(&arbiter->nonces, request->nonce));
+    if (parent_of(request))
+        list_append(&parent_of(request)->annex->children, &request->annex->among_children);
+    client_add(request);
+}
+
+struct request *request_by_id(const struct arbiter *arbiter, uint64_t id)
+{
+    TABLE_EACH (request, &arbiter->requests, id, struct request, by_id)
+        if (request->id == id)
+            return request;
+    return NULL;
+}
+
+struct request *request_find(const struct arbiter *arbiter, uint64_t id, struct failure *failure)
+{
+    struct request *request = request_by_id(arbiter, id);
+    if (request && !request->is_lingering)
+        return request;
+    fail(failure, FAILURE_NO_HOLD, "there is no such hold; it may have ended");
+    return NULL;
+}
+
+struct request *request_find_hold(const struct arbiter *arbiter, uint64_t id,
+                                  struct failure *failure)
+{
+    struct request *request = request_find(arbiter, id, failure);
+    if (!request || request->token)
+        return request;
+    fail(failure, FAILURE_NO_HOLD, "that request is still waiting");
+    return NULL;
+}
+
+struct request *request_by_nonce(const struct arbiter *arbiter, const struct user *user,
+                                 uint64_t nonce)
+{
+    const struct table *nonces = &arbiter->nonces;
+    TABLE_EACH (request, nonces, nonce_hash(nonces, nonce), struct request, by_nonce)
+        if (request->nonce == nonce && request->client->user == user)
+            return request;
+    return NULL;
+}
+
+/* ---- Freeing ---- */
+
+void request_free(struct arbiter *arbiter, struct request *request)
+{
+    if (request->annex)
+        loans_free(arbiter, request);
+    EACH_CLAIM (claim, request)
+        claim_free(arbiter, claim);
+    symbol_drop(arbiter, request->owner);
+    client_drop(arbiter, request->client);
+    free(request->annex);
+    free(request);
+}
+
+static bool is_not_on_loan(struct arbiter *arbiter, const struct claim *share)
+{
+    const struct resource *loan = loan_find(arbiter, share->request, origin_of(share->resource));
+    return !loan || !loan->holders.first;
+}
+
+/* Gives back what no nested hold still uses, and frees it if none is left. */
+static void let_go(struct arbiter *arbiter, struct request *ended)
+{
+    bool has_children = ended->annex && ended->annex->children.first;
+    if (ended->token)
+        ledger_give(arbiter, ended, has_children ? is_not_on_loan : NULL);
+    if (has_children)
+        return;
+    if (ended->annex)
+        list_remove(parent_of(ended) ? &parent_of(ended)->annex->children : &arbiter->orphans,
+                    &ended->annex->among_children);
+    table_remove(&arbiter->requests, &ended->by_id, ended->id);
+    request_free(arbiter, ended);
+}
+
+void request_retire(struct arbiter *arbiter, struct request *request)
+{
+    clock_set_deadline(arbiter, request, FOREVER);
+    client_remove(request);
+    if (request->nonce)
+        table_remove(&arbiter->nonces, &request->by_nonce,
+                     nonce_hash(&arbiter->nonces, request->nonce));
+    request->is_lingering = true;
+    request_relieve_lenders(arbiter, request);
+}
+
+void request_relieve_lenders(struct arbiter *arbiter, struct request *request)
+{
+    for (struct request *parent; request; request = parent) {
+        parent = parent_of(request);
+        if (request->is_lingering)
+            let_go(arbiter, request);
+    }
+}

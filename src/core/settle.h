@@ -1,0 +1,7 @@
+/* Who goes next. */
+#pragma once
+
+#include "core/model.h"
+
+/* Grants all that can be granted. Every event ends with it. */
+void settle(struct arbiter *arbiter);

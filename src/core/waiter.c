@@ -1,0 +1,191 @@
+#include "core/waiter.h"
+
+#include "base/memory.h"
+#include "core/claim.h"
+#include "core/client.h"
+#include "core/fit.h"
+#include "core/hold.h"
+#include "core/nested.h"
+#include "core/overdue.h"
+#include "core/request.h"
+#include "core/resource.h"
+#include "core/settle.h"
+
+struct place *waiter_obstacle(struct arbiter *arbiter, struct waiter *waiter)
+{
+    struct trial now = {.arbiter = arbiter, .request = waiter->request};
+    struct claim *obstacle = fit_obstacle(&now);
+    if (!obstacle)
+        return NULL;
+
+    /* Of several that are in its way, one that was given an order should do the ranking. */
+    if (obstacle->resource->detail->rules.order == ORDER_FAIR) {
+        EACH_PLACE (place, waiter)
+            if (place->claim->resource->detail->rules.order != ORDER_FAIR &&
+                !fit_alone(&now, place->claim))
+                return place;
+    }
+    return &waiter->places[obstacle - waiter->request->claims];
+}
+
+static bool needs_drained(struct arbiter *arbiter, const struct waiter *waiter)
+{
+    struct trial trial = {arbiter, waiter->request, .without_holds = true,
+                          .without_set_aside = true};
+    return fit_obstacle(&trial);
+}
+
+static void stand(struct arbiter *arbiter, struct waiter *waiter)
+{
+    waiter->needs_drained = needs_drained(arbiter, waiter);
+    overdue_enter(arbiter, waiter);
+    struct place *obstacle = waiter_obstacle(arbiter, waiter);
+    queue_park(arbiter, obstacle ? obstacle : waiter->places);
+    queue_visit(arbiter, queue_at(waiter->parked));
+    if (!obstacle)
+        queue_touch(arbiter, waiter->parked->claim->resource);
+}
+
+static void count(struct arbiter *arbiter, const struct request *request, int change)
+{
+    arbiter->waiter_count += (size_t)change;
+    request->client->waiter_count += (size_t)change;
+    request->client->user->waiter_count += (uint64_t)change;
+}
+
+bool waiter_start(struct arbiter *arbiter, struct request *request)
+{
+    if (!request_annex(request))
+        return false;
+    struct waiter *waiter =
+        memory_zeroed(sizeof *waiter + request->claim_count * sizeof *waiter->places);
+    if (!waiter)
+        return false;
+    waiter->arbiter = arbiter;
+    waiter->request = request;
+    waiter->seniority = request->id;
+    if (!queue_join(arbiter, waiter)) {
+        queue_leave(arbiter, waiter);
+        free(waiter);
+        return false;
+    }
+    request->annex->waiter = waiter;
+    count(arbiter, request, 1);
+    nested_enter(arbiter, waiter);
+    stand(arbiter, waiter);
+    return true;
+}
+
+static void leave_places(struct arbiter *arbiter, struct waiter *waiter)
+{
+    if (waiter->places->lane)
+        overdue_leave(arbiter, waiter);
+    queue_leave(arbiter, waiter);
+}
+
+static void stop(struct arbiter *arbiter, struct waiter *waiter)
+{
+    leave_places(arbiter, waiter);
+    nested_leave(arbiter, waiter);
+    count(arbiter, waiter->request, -1);
+    waiter->request->annex->waiter = NULL;
+    free(waiter);
+}
+
+void waiter_grant(struct arbiter *arbiter, struct waiter *waiter)
+{
+    struct request *request = waiter->request;
+    request->annex->waited_us = arbiter->now_us - request->since_us;
+    request->annex->went_past = waiter->seniority < request->id ? waiter->seniority : 0;
+    stop(arbiter, waiter);
+    hold_grant(arbiter, request, arbiter->next_number++);
+}
+
+void waiter_refuse(struct arbiter *arbiter, struct waiter *waiter, enum cause cause,
+                   const struct failure *failure)
+{
+    struct request *request = waiter->request;
+    emit(arbiter,
+         (struct effect){
+             .kind = EFFECT_REFUSED, .cause = cause, .request = request, .failure = failure});
+    stop(arbiter, waiter);
+    request_retire(arbiter, request);
+}
+
+void waiter_explain_busy(const struct claim *claim, struct failure *failure)
+{
+    const struct resource *resource = claim->resource;
+    const struct claim *oldest = LIST_HEAD_OF(&resource->holders, struct claim, holder);
+    if (resource_is_drained(resource)) {
+        const char *reason = resource_drain_reason(resource);
+        fail(failure, FAILURE_BUSY, "%s is drained%s%s", resource->name, reason ? ": " : "",
+             reason ? reason : "");
+        return;
+    }
+    fail(failure, FAILURE_BUSY, "%s is busy", resource->name);
+    if (oldest && kind_of(resource) == KIND_LOCK) {
+        fail_more(failure, ", held by ");
+        client_describe(oldest->request, failure);
+    }
+}
+
+void waiter_time_out(struct arbiter *arbiter, struct waiter *waiter)
+{
+    struct failure failure;
+    const struct place *obstacle = waiter_obstacle(arbiter, waiter);
+    waiter_explain_busy((obstacle ? obstacle : waiter->places)->claim, &failure);
+    waiter_refuse(arbiter, waiter, CAUSE_TIMED_OUT, &failure);
+}
+
+void waiter_suspend(struct arbiter *arbiter, struct waiter *waiter)
+{
+    leave_places(arbiter, waiter);
+    EACH_CLAIM (claim, waiter->request)
+        claim_unresolve(claim);
+}
+
+static bool rejoin(struct arbiter *arbiter, struct waiter *waiter, struct failure *failure)
+{
+    if (!request_resolve(arbiter, waiter->request, failure) ||
+        !claims_are_possible(arbiter, waiter->request, failure))
+        return false;
+    if (queue_join(arbiter, waiter))
+        return true;
+    queue_leave(arbiter, waiter);
+    return fail_memory(failure);
+}
+
+void waiter_resume(struct arbiter *arbiter, struct waiter *waiter)
+{
+    struct failure failure;
+    if (rejoin(arbiter, waiter, &failure))
+        stand(arbiter, waiter);
+    else
+        waiter_refuse(arbiter, waiter, CAUSE_IMPOSSIBLE, &failure);
+}
+
+void waiter_check_drains(struct arbiter *arbiter, struct waiter *waiter)
+{
+    if (!waiter->is_overdue && waiter->needs_drained == needs_drained(arbiter, waiter))
+        return;
+    overdue_leave(arbiter, waiter);
+    stand(arbiter, waiter);
+}
+
+bool arbiter_set_priority(struct arbiter *arbiter, uint64_t id, double priority,
+                          struct failure *failure)
+{
+    struct request *request = request_find(arbiter, id, failure);
+    if (!request || !request_check_priority(priority, failure))
+        return false;
+    request->priority = priority;
+    struct waiter *waiter = waiter_of(request);
+    if (waiter && waiter->parked)
+        queue_park(arbiter, waiter->parked);
+    if (waiter || request->gives_way) {
+        EACH_CLAIM (claim, request)
+            queue_touch(arbiter, claim->resource);
+    }
+    settle(arbiter);
+    return true;
+}
