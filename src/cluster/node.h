@@ -18,6 +18,7 @@ struct member {
     node_id id;
     uint64_t run; /* as in registry_answer.alive */
     const char *name, *address;
+    int64_t grace_us; /* how long its clients trust a hold without hearing from it */
 };
 
 enum node_state {
@@ -40,9 +41,34 @@ struct node_ports {
     /* To be followed by one node_answer(). */
     void (*call)(void *context, const struct registry_call *call);
 
-    /* The state or the members may have changed. */
+    /* The state, the members or node_saved() may have changed. */
     void (*changed)(void *context);
+
+    /* The outcome of node_edit(); `failure` is NULL if the edit was made. */
+    void (*edited)(void *context, uint64_t edit, const struct failure *failure);
+
+    /* The time of day. Its only use is to tell the age of a lease that another node saved. */
+    int64_t (*wall_us)(void *context);
 };
+
+struct node_options {
+    struct member self;    /* without an id */
+    struct arbiter *front; /* new; the node supplies its ids, definitions and drains */
+    uint64_t seed;
+    unsigned block_bits; /* each epoch has 2 to this power tokens; 0: the default */
+    struct node_ports ports;
+};
+
+struct node *node_create(const struct node_options *options, int64_t now_us);
+
+/* Sends nothing. The front must see no more events. */
+void node_destroy(struct node *node);
+
+/* Sets the time of the events that follow, in the front too. */
+void node_advance(struct node *node, int64_t now_us);
+
+/* Does all that there is to do, and returns when it must be called again at the latest. */
+int64_t node_run(struct node *node);
 
 /* ---- Events. After any of them, or any event in the front, call node_run(). ---- */
 
@@ -55,10 +81,36 @@ void node_relink(struct node *node, node_id peer);
 /* NULL if the call failed or took too long. */
 void node_answer(struct node *node, const struct registry_answer *answer);
 
+/* Saves every hold and leaves the roster, so that nobody need wait. */
+void node_leave(struct node *node);
+
+/* Puts a hold of the front in the registry, where it stays until it ends. Returns a serial number
+ * that node_saved() will reach when that is done, or 0. */
+uint64_t node_save(struct node *node, uint64_t id, struct failure *failure);
+
+enum edit_kind {
+    EDIT_DEFINE,   /* the word is a document of definitions */
+    EDIT_REPLACE,  /* the same, and all that it does not name is undefined */
+    EDIT_UNDEFINE, /* the words are names */
+    EDIT_DRAIN,    /* a name, and perhaps a reason */
+    EDIT_UNDRAIN,  /* a name */
+};
+
+/* Changes the definitions or drains of the whole cluster. Returns the number that the port `edited`
+ * will be given once every node has the change, or 0. */
+uint64_t node_edit(struct node *node, enum edit_kind kind, const char *const *words,
+                   size_t word_count, struct failure *failure);
+
 /* ---- Looking ---- */
 
 enum node_state node_state(const struct node *node);
+const struct failure *node_failure(const struct node *node);
 node_id node_self(const struct node *node);
+uint64_t node_epoch(const struct node *node);
+uint64_t node_saved(const struct node *node);
+
+/* Messages to other nodes, since it began. */
+uint64_t node_sent_count(const struct node *node);
 
 /* The live members, this one included, oldest first. Good until the next event. */
 size_t node_member_count(const struct node *node);
@@ -68,15 +120,18 @@ const struct member *node_member(const struct node *node, size_t index);
 const struct member *node_home(const struct node *node, const char *name);
 
 /* The node whose front has the request `id` if any has: the one that made it or, once that is gone,
- * the oldest member. */
+ * the oldest member. NULL if this node has not yet heard of the one that made it. */
 const struct member *node_owner(const struct node *node, uint64_t id);
 
 /* Whether this node is sure that it has not been replaced. While it is not, it must tell no client
  * that a hold is still good. */
 bool node_is_valid(const struct node *node);
 
-/* Whether a dead node is being waited out, so that its holds may yet be reclaimed. */
+/* Whether a dead node is being waited out. */
 bool node_is_recovering(const struct node *node);
+
+/* Whether a hold that the front does not have may be put back into it on its holder's word. */
+bool node_may_reclaim(const struct node *node, uint64_t id);
 
 /* The arbiter of what this node is home to. Its requests are parts, with ids of their own. */
 const struct arbiter *node_home_arbiter(const struct node *node);
