@@ -1,0 +1,104 @@
+/* Whether a wish could be granted. Where there is doubt the answer is no. */
+#include "model.h"
+
+bool can_share(struct model_share a, struct model_share b)
+{
+    return a.group == b.group && (a.group || (a.size && b.size));
+}
+
+member_set suitable_members(const struct model *model, const struct model_claim *claim)
+{
+    const struct model_resource *resource = &model->resources[claim->resource];
+    member_set set = 0;
+    for (int member = 0; member < MEMBERS; member++)
+        if ((claim->member == ANY_MEMBER || claim->member == member) &&
+            (resource->member[member].labels & claim->labels) == claim->labels)
+            set |= 1U << member;
+    return claim->size > resource->units ? 0 : set & resource->members;
+}
+
+int needed(const struct model *model, const struct model_claim *claim)
+{
+    const struct model_resource *resource = &model->resources[claim->resource];
+    if (claim->count != ALL)
+        return claim->count;
+    if (resource->kind == KIND_COUNTER)
+        return resource->units;
+    return LARGER(1, __builtin_popcount(suitable_members(model, claim)));
+}
+
+/* Hall's theorem: no set of claims may need more members than they can use between them. */
+bool can_match(const struct model *model, const struct wish *wish, int resource,
+               const member_set *usable)
+{
+    for (unsigned subset = 1; subset < 1U << wish->claim_count; subset++) {
+        member_set members = 0;
+        int need = 0;
+        for (int i = 0; i < wish->claim_count; i++) {
+            if (!(subset >> i & 1) || wish->claims[i].resource != resource)
+                continue;
+            members |= usable[i];
+            need += needed(model, &wish->claims[i]);
+        }
+        if (need > __builtin_popcount(members))
+            return false;
+    }
+    return true;
+}
+
+static bool has_room(const struct model *model, const struct wish *wish,
+                     const struct model_claim *claim, int member, struct obstacles in_way)
+{
+    const struct model_resource *resource = &model->resources[claim->resource];
+    bool is_counter = resource->kind == KIND_COUNTER;
+    bool would_set_up =
+        wish->can_set_up && claim->group && resource->member[member].set_up_for != claim->group;
+    struct model_share wanted = {.count = 1, .size = claim->size, .group = claim->group};
+    int units = is_counter ? needed(model, claim) + in_way.kept_units : claim->size;
+    int seats = 1;
+
+    for (entry_set rest = in_way.holds; rest; rest &= rest - 1) {
+        const struct entry *hold = &model->entries[__builtin_ctzll(rest)];
+        struct model_share share = hold->shares[claim->resource][member];
+        if (!share.count)
+            continue;
+        if (!is_counter && (!can_share(share, wanted) || hold->must_set_up || would_set_up))
+            return false;
+        units += is_counter ? share.count : share.size;
+        seats++;
+    }
+    if (has_member(in_way.closed, member) ||
+        (in_way.counts_drained && resource->member[member].is_drained))
+        return false;
+    return units <= resource->units && (!resource->seats || seats <= resource->seats);
+}
+
+bool fits_on(struct model *model, const struct wish *wish, int resource, struct obstacles in_way)
+{
+    member_set usable[CLAIMS] = {0};
+    for (int i = 0; i < wish->claim_count; i++) {
+        const struct model_claim *claim = &wish->claims[i];
+        if (claim->resource != resource)
+            continue;
+        member_set suitable = suitable_members(model, claim);
+        for (int member = 0; member < MEMBERS; member++)
+            if (has_member(suitable, member) && has_room(model, wish, claim, member, in_way))
+                usable[i] |= 1U << member;
+        if (model->resources[resource].kind == KIND_COUNTER)
+            return usable[i];
+    }
+    return can_match(model, wish, resource, usable);
+}
+
+bool fits(struct model *model, const struct wish *wish, struct obstacles in_way)
+{
+    for (int i = 0; i < wish->claim_count; i++)
+        if (!fits_on(model, wish, wish->claims[i].resource, in_way))
+            return false;
+    return true;
+}
+
+bool is_possible(struct model *model, const struct wish *wish)
+{
+    return fits(model, wish, (struct obstacles){0});
+}

@@ -1,0 +1,163 @@
+/* Judges the state that a call leaves behind. */
+#include <inttypes.h>
+
+#include "model.h"
+
+enum {
+    DEADLOCK_TICKS = 1000000 / TICK_US,
+};
+
+static struct request_view view_of(struct model *model, const struct entry *entry)
+{
+    const struct request *request = arbiter_find(model->arbiter, entry->id);
+    REQUIRE(model, request, "#%" PRIu64 " has vanished", entry->id);
+    return request_view(request);
+}
+
+/* The other waiters that say they are setting aside. judge_waiter() checks their right to. */
+static entry_set setting_aside(struct model *model, const struct entry *except)
+{
+    entry_set set = 0;
+    EACH_ENTRY(waiter, model, WAITER)
+    if (waiter != except && view_of(model, waiter).is_setting_aside)
+        set |= only(model, waiter);
+    return set;
+}
+
+/* `choices` has a bit for each set of members that may be set aside. This adds one claim's. */
+static unsigned widen_choices(unsigned choices, member_set suitable, int need)
+{
+    unsigned wider = choices;
+    for (member_set before = 0; before < 1U << MEMBERS; before++)
+        for (member_set more = suitable; more && choices >> before & 1;
+             more = (more - 1) & suitable)
+            if (__builtin_popcount(more) <= need)
+                wider |= 1U << (before | more);
+    return wider;
+}
+
+/* Whether `keepers` could keep `wish` out of a resource with no more than they asked for. */
+static bool could_keep_out(struct model *model, entry_set keepers, const struct wish *wish,
+                           int resource, struct obstacles in_way)
+{
+    unsigned choices = 1;
+    for (; keepers; keepers &= keepers - 1) {
+        const struct wish *theirs = &model->entries[__builtin_ctzll(keepers)].wish;
+        for (const struct model_claim *claim = theirs->claims;
+             claim < theirs->claims + theirs->claim_count; claim++) {
+            if (claim->resource != resource)
+                continue;
+            if (model->resources[resource].kind == KIND_COUNTER)
+                in_way.kept_units += needed(model, claim);
+            else
+                choices =
+                    widen_choices(choices, suitable_members(model, claim), needed(model, claim));
+        }
+    }
+    for (in_way.closed = 0; in_way.closed < 1U << MEMBERS; in_way.closed++)
+        if (choices >> in_way.closed & 1 && !fits_on(model, wish, resource, in_way))
+            return true;
+    return false;
+}
+
+static bool could_be_granted(struct model *model, struct entry *waiter, entry_set holds)
+{
+    struct obstacles in_way = {holds, .counts_drained = true};
+    if (model->tick < model->paused_until_tick || draws_on_parent(waiter) ||
+        !fits(model, &waiter->wish, in_way))
+        return false;
+    entry_set keepers = setting_aside(model, waiter);
+    for (int i = 0; i < waiter->wish.claim_count; i++) {
+        if (could_keep_out(model, keepers, &waiter->wish, waiter->wish.claims[i].resource,
+                           in_way)) {
+            model->tally->kept_back++;
+            return false;
+        }
+    }
+    return true;
+}
+
+static entry_set all_holds(struct model *model)
+{
+    return entries_in(model, HOLD) | entries_in(model, LINGERING);
+}
+
+void judge_left_waiting(struct model *model, struct entry *waiter)
+{
+    REQUIRE(model, !could_be_granted(model, waiter, all_holds(model)),
+            "idle: #%" PRIu64 " fits beside all that is held or set aside", waiter->id);
+}
+
+static void judge_waiter(struct model *model, struct entry *waiter)
+{
+    struct request_view view = view_of(model, waiter);
+    uint64_t id = waiter->id;
+    note_patience(model, waiter);
+    REQUIRE(model, !view.token && !waiter->ending, "#%" PRIu64 " should be no waiter", id);
+    REQUIRE(model, is_possible(model, &waiter->wish), "#%" PRIu64 " can never be granted", id);
+    REQUIRE(model, model->tick < LARGER(waiter->deadline_tick, model->paused_until_tick),
+            "#%" PRIu64 " waits past its time", id);
+    REQUIRE(model, !waiter->parent || waiter->parent->state == HOLD,
+            "#%" PRIu64 " waits under a hold that has ended", id);
+    REQUIRE(model, !view.is_setting_aside || waiter->may_be_overdue,
+            "#%" PRIu64 " sets aside, though only %d have overtaken it", id, waiter->overtaken);
+    judge_left_waiting(model, waiter);
+}
+
+static void judge_hold(struct model *model, struct entry *hold)
+{
+    REQUIRE(model, view_of(model, hold).token == hold->token, "#%" PRIu64 " has another token",
+            hold->id);
+    REQUIRE(model, !hold->ending && model->tick < hold->deadline_tick,
+            "#%" PRIu64 " should have ended", hold->id);
+    REQUIRE(model, hold->is_warned || !hold->is_revoked, "#%" PRIu64 " got no warning", hold->id);
+    if (hold->is_warned || hold->wish.gives_way == GIVES_WAY_NEVER)
+        return;
+    EACH_ENTRY(waiter, model, WAITER)
+    if (hold->wish.gives_way == GIVES_WAY_TO_ANYONE || waiter->wish.priority > hold->wish.priority)
+        REQUIRE(model,
+                outer_holds(model, waiter) & only(model, hold) ||
+                    !could_be_granted(model, waiter, all_holds(model) & ~only(model, hold)),
+                "#%" PRIu64 " is not warned that #%" PRIu64 " wants it", hold->id, waiter->id);
+}
+
+void judge_state(struct model *model)
+{
+    int earliest_tick = NEVER;
+    EACH_ENTRY(waiter, model, WAITER)
+    {
+        judge_waiter(model, waiter);
+        earliest_tick =
+            SMALLER(earliest_tick, LARGER(waiter->deadline_tick, model->paused_until_tick));
+    }
+    EACH_ENTRY(hold, model, HOLD)
+    {
+        judge_hold(model, hold);
+        earliest_tick = SMALLER(earliest_tick, hold->deadline_tick);
+    }
+    REQUIRE(model,
+            earliest_tick == NEVER ||
+                arbiter_deadline_us(model->arbiter) <= earliest_tick * TICK_US,
+            "the arbiter would sleep through tick %d", earliest_tick);
+
+    struct arbiter_view view = arbiter_view(model->arbiter);
+    uint64_t waiters = __builtin_popcountll(entries_in(model, WAITER));
+    REQUIRE(model,
+            view.waiter_count == waiters &&
+                view.hold_count <= (uint64_t)__builtin_popcountll(all_holds(model)),
+            "the arbiter counts %" PRIu64 " holds and %" PRIu64 " waiters", view.hold_count,
+            view.waiter_count);
+}
+
+void judge_tick(struct model *model)
+{
+    entry_set stuck = model->tick < model->paused_until_tick ? 0 : surely_stuck(model);
+    EACH_ENTRY(waiter, model, WAITER)
+    {
+        waiter->stuck_ticks = stuck & only(model, waiter) ? waiter->stuck_ticks + 1 : 0;
+        REQUIRE(model, waiter->stuck_ticks <= DEADLOCK_TICKS + 1,
+                "missed deadlock: #%" PRIu64 " would wait for good", waiter->id);
+        model->tally->longest_wait_ticks =
+            LARGER(model->tally->longest_wait_ticks, model->tick - waiter->asked_tick);
+    }
+}

@@ -1,0 +1,188 @@
+/* The oracle's own picture of an arbiter, kept from the calls made and the effects seen. It shares
+ * no logic with the core: the world is tiny, so every question is answered by brute force. */
+#pragma once
+
+#include "core/view.h"
+
+enum {
+    LOCKS = 4,
+    COUNTERS = 2,
+    POOLS = 2,
+    RESOURCES = LOCKS + COUNTERS + POOLS,
+    MEMBERS = 4, /* a lock or a counter is modelled as its own member 0 */
+    LABELS = 2,
+    GROUPS = 3, /* 0 is no group */
+    MOST_UNITS = 6,
+    CLAIMS = 3,
+    CLIENTS = 10,
+    ENTRIES = 64,
+    ANY_MEMBER = -1,
+    ALL = -1,
+    NO_CLIENT = -1,
+};
+
+#define TICK_US INT64_C(250000)
+#define NEVER INT32_MAX
+
+typedef unsigned member_set;
+typedef uint64_t entry_set;
+
+struct model_member {
+    unsigned labels;
+    bool is_drained;
+    int set_up_for;
+    uint64_t top_token[GROUPS][MOST_UNITS + 1]; /* by group, and by size or count */
+};
+
+struct model_resource {
+    enum resource_kind kind;
+    bool is_defined;
+    member_set members;
+    int units, seats, patience;
+    enum order order;
+    struct model_member member[MEMBERS];
+};
+
+struct model_claim {
+    int resource, member, count, size, group;
+    unsigned labels;
+};
+
+struct model_share {
+    int count; /* 0: none */
+    int size, group;
+};
+
+/* What a client asks for. */
+struct wish {
+    struct model_claim claims[CLAIMS];
+    int claim_count;
+    double priority;
+    int wait_ticks, ttl_ticks, hold_ticks;
+    bool under_client, can_set_up, drain_on_fail;
+    enum gives_way gives_way;
+};
+
+enum entry_state {
+    UNUSED,
+    WAITER,
+    HOLD,
+    LINGERING, /* over, but nested holds may still use what it had */
+};
+
+struct entry {
+    enum entry_state state;
+    struct wish wish;
+    uint64_t id, token;
+    int client;
+    struct entry *parent;
+    int asked_tick, granted_tick, deadline_tick, stuck_ticks;
+    long asked_step, granted_step;
+    int overtaken; /* by later requests for any of its resources: no fewer than its passes */
+    bool may_be_overdue, must_set_up, is_warned, is_revoked;
+    enum cause ending; /* how the call under way should end it */
+    struct model_share shares[RESOURCES][MEMBERS];
+};
+
+struct tally {
+    long calls, grants, waits, timeouts, deadlocks, impossible, kept_back, failed_allocations;
+    int longest_wait_ticks;
+};
+
+struct model {
+    struct arbiter *arbiter;
+    struct model_resource resources[RESOURCES];
+    struct entry entries[ENTRIES];
+    struct entry *asking; /* until its id is known */
+    struct entry last_ended;
+    int tick, paused_until_tick;
+    long step; /* counts calls and effects */
+    bool is_tracing;
+    struct tally *tally;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is being declared
+#define EACH_ENTRY(each, model, wanted_state)                                              \
+    for (struct entry *each = (model)->entries; each < (model)->entries + ENTRIES; each++) \
+        if (each->state == (wanted_state))
+// NOLINTEND(bugprone-macro-parentheses)
+
+static inline bool has_member(member_set set, int member)
+{
+    return set >> member & 1;
+}
+
+static inline entry_set only(const struct model *model, const struct entry *entry)
+{
+    return (entry_set)1 << (entry - model->entries);
+}
+
+/* ---- model.c: names and relations ---- */
+
+/* `member` is ignored unless the resource is a pool. */
+const char *resource_name(int resource, int member);
+const char *group_name(int group);
+const char *label_name(int label);
+
+entry_set entries_in(struct model *model, enum entry_state state);
+bool claims_resource(const struct entry *entry, int resource);
+bool is_ancestor(const struct entry *outer, const struct entry *inner);
+
+/* Whether a hold that encloses `entry` has the member, or with ANY_MEMBER any of the resource. */
+bool can_inherit(const struct entry *entry, int resource, int member);
+bool draws_on_parent(const struct entry *entry);
+
+/* The holds that cannot end while `waiter` waits. */
+entry_set outer_holds(struct model *model, const struct entry *waiter);
+entry_set pinned_holds(struct model *model, entry_set waiters);
+
+/* Marks a waiter once enough have overtaken it for it to be overdue. A nested one always may be. */
+void note_patience(const struct model *model, struct entry *waiter);
+
+/* Takes an entry out, once no nested hold needs it. */
+void retire(struct model *model, struct entry *entry);
+
+/* ---- fit.c: what could be granted ---- */
+
+struct obstacles {
+    entry_set holds;
+    bool counts_drained;
+    member_set closed; /* these two are for fits_on() */
+    int kept_units;
+};
+
+bool can_share(struct model_share a, struct model_share b);
+member_set suitable_members(const struct model *model, const struct model_claim *claim);
+int needed(const struct model *model, const struct model_claim *claim);
+
+/* Whether each of a wish's claims on `resource` can get its own members out of usable[claim]. */
+bool can_match(const struct model *model, const struct wish *wish, int resource,
+               const member_set *usable);
+
+bool fits_on(struct model *model, const struct wish *wish, int resource, struct obstacles in_way);
+bool fits(struct model *model, const struct wish *wish, struct obstacles in_way);
+bool is_possible(struct model *model, const struct wish *wish);
+
+/* ---- deadlock.c ---- */
+
+/* Inheriting and draining leave room for doubt, so there are two answers. */
+entry_set surely_stuck(struct model *model);
+entry_set perhaps_stuck(struct model *model);
+
+/* ---- The judge. A broken promise ends the process through convict(). ---- */
+
+void judge_effect(void *model, const struct effect *effect);
+void judge_state(struct model *model);
+void judge_tick(struct model *model);
+
+/* For a request that was not granted at once. */
+void judge_left_waiting(struct model *model, struct entry *waiter);
+
+/* ---- trace.c ---- */
+
+PRINTF_LIKE(2) void trace(const struct model *model, const char *format, ...);
+void trace_entry(const struct model *model, const char *heading, const struct entry *entry);
+void trace_resource(const struct model *model, int resource);
+PRINTF_LIKE(2) _Noreturn void convict(struct model *model, const char *format, ...);
+
+#define REQUIRE(model, condition, ...) ((condition) ? (void)0 : convict(model, __VA_ARGS__))
