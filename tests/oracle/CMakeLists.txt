@@ -1,14 +1,14 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-add_executable(oracle main.c model.c fit.c judge_effects.c judge_state.c deadlock.c trace.c
+add_executable(oracle_test main.c model.c fit.c judge_effects.c judge_state.c deadlock.c trace.c
                calls.c draw.c mixed_load.c steady_load.c)
-target_link_libraries(oracle PRIVATE failing_memory allot_core)
-add_test(NAME oracle_mixed COMMAND oracle --load mixed --runs 1000)
-add_test(NAME oracle_steady COMMAND oracle --load steady --runs 60)
+target_link_libraries(oracle_test PRIVATE failing_memory allot_core)
+add_test(NAME oracle_mixed COMMAND oracle_test --load mixed --runs 1000)
+add_test(NAME oracle_steady COMMAND oracle_test --load steady --runs 60)
 
 add_executable(locality_test locality_test.c)
 target_link_libraries(locality_test PRIVATE failing_memory allot_core PkgConfig::CMOCKA)
 add_test(NAME locality_test COMMAND locality_test)
 
-set_target_properties(oracle locality_test PROPERTIES
+set_target_properties(oracle_test locality_test PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -92,7 +92,7 @@ int main(int argc, char **argv)
 {
     struct options options = {.load = "mixed", .without = "", .first_seed = 1, .runs = 1};
     if (!read_options(argc, argv, &options)) {
-        fprintf(stderr, "usage: oracle [--load mixed|steady] [--seed N] [--runs N] [--trace] "
+        fprintf(stderr, "usage: oracle_test [--load mixed|steady] [--seed N] [--runs N] [--trace] "
                         "[--without FEATURE,...]\nfeatures:");
         for (int feature = 0; feature < FEATURES; feature++)
             fprintf(stderr, " %s", feature_names[feature]);
