@@ -85,9 +85,13 @@ void connection_wake(struct connection *connection);
 void connection_wake_on_commit(struct connection *connection);
 
 /* Whether the daemon can spare it a buffer of this size. */
-bool connection_may_buffer(const struct connection *connection, size_t size);
+bool connection_check_buffer(const struct connection *connection, size_t size,
+                             struct failure *failure);
 
 /* ---- Output ---- */
+
+/* Adds `bytes` from `start` on to the output, taking the buffer over if that saves a copy. */
+void connection_adopt_output(struct connection *connection, struct buffer *bytes, size_t start);
 
 /* Call it after each whole reply or push. If memory ran short it drops that one, and says so. */
 bool connection_end_message(struct connection *connection);

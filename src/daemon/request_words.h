@@ -9,6 +9,7 @@ enum {
 
 struct request_words {
     struct request_spec spec;
+    struct resp_word nonce; /* not yet in `spec` */
     bool is_async;
 
     bool is_reclaim; /* which alone takes these: */

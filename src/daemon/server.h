@@ -9,12 +9,13 @@
 #include "core/recovery.h"
 #include "core/view.h"
 #include "daemon/alarm.h"
+#include "daemon/folder.h"
 #include "daemon/hold_id.h"
 #include "daemon/settings.h"
 
 struct server {
     const struct settings *settings;
-    char *dir; /* absolute */
+    struct folder folder;
     struct event_base *events;
     struct event *timer, *signals[3];
     struct alarms alarms;
@@ -25,9 +26,10 @@ struct server {
 
     struct store *store;
     char tag[TAG_LENGTH + 1];
+    char boot[40]; /* the kernel's id for the boot that the clock counts from */
     struct run {
         struct recovery saved, saving;
-        uint64_t last_number_saved, last_number_saving;
+        uint64_t last_number_saving;
         uint64_t batch; /* that the `saving` values are in, or 0 */
         struct alarm grace_end;
     } run;
@@ -47,8 +49,9 @@ struct server {
     bool is_stopping;
 };
 
-/* Once this succeeds, clients can connect. Call server_close() either way. */
-bool server_open(struct server *server, const struct settings *settings, struct failure *failure);
+/* Start with `settings` and a locked `folder`. Once this succeeds, clients can connect. Call
+ * server_close() either way. */
+bool server_open(struct server *server, struct failure *failure);
 
 /* Serves until it is told to stop, and saves every hold. */
 bool server_run(struct server *server, struct failure *failure);

@@ -1,22 +1,11 @@
 /* allotd's command line. */
 #pragma once
 
-#include <stdio.h>
-
-#include "base/failure.h"
-
-enum {
-    MOST_LISTENERS = 32
-};
-
-struct text_list {
-    const char *items[MOST_LISTENERS];
-    size_t count;
-};
+#include "format/options.h"
 
 struct settings {
     const char *dir;
-    struct text_list listen;
+    struct word_list listen;
     const char *users, *tls_certificate, *tls_key;
     int64_t grace_us, idle_exit_us;
     uint64_t most_connections, most_user_connections, most_holds, most_waiters;
@@ -27,7 +16,8 @@ struct settings {
     bool wants_help, wants_version;
 };
 
-/* The texts point into `arguments`. */
+/* The texts point into `arguments`. Call settings_free() either way. */
 bool settings_parse(struct settings *settings, char **arguments, struct failure *failure);
+void settings_free(struct settings *settings);
 
-void settings_print_help(FILE *out);
+void settings_add_help(struct buffer *out);

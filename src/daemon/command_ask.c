@@ -1,0 +1,84 @@
+/* The commands that make a hold. */
+#include "daemon/commands.h"
+
+#include "daemon/grant.h"
+#include "daemon/outcomes.h"
+#include "daemon/request_words.h"
+#include "daemon/users.h"
+
+static bool parse_request(struct request_words *request, struct call *call, bool is_reclaim)
+{
+    if (!request_words_parse(request, call, is_reclaim))
+        return false;
+    if (request->nonce.text)
+        request->spec.nonce = nonce_digest(call->connection->peer.user->name, request->nonce.text,
+                                           request->nonce.length);
+    if (!request->spec.ttl_us && !call->connection->peer.is_local)
+        return fail(call->failure, FAILURE_INVALID,
+                    "over the network a request needs a TTL, as in ACQUIRE TTL 10000 CLAIM db, "
+                    "since a closed connection does not prove that its job has ended");
+    return !request->is_async || call_start_pushes(call);
+}
+
+static void reply_waiting(struct connection *connection, uint64_t id)
+{
+    struct buffer *out = &connection->output;
+    resp_add_map(out, connection->version, 2);
+    resp_add_text(out, "id");
+    resp_add_text(out, hold_id_format(connection->server->tag, id).text);
+    resp_add_text(out, "waiting");
+    resp_add_integer(out, 1);
+}
+
+static bool acquire(struct call *call, const struct request_words *request)
+{
+    struct connection *connection = call->connection;
+    uint64_t id = outcomes_ask(connection, &request->spec, call->failure);
+    if (!id)
+        return false;
+    enum verdict verdict = outcomes_take(connection, id, call->failure);
+    if (verdict != VERDICT_LATER)
+        outcomes_reply(connection, id, verdict == VERDICT_DONE ? NULL : call->failure);
+    else if (request->is_async)
+        reply_waiting(connection, id);
+    else
+        outcomes_await(connection, id);
+    return true;
+}
+
+bool command_acquire(struct call *call)
+{
+    struct request_words request;
+    bool is_asked = parse_request(&request, call, false) && acquire(call, &request);
+    request_words_free(&request);
+    return is_asked;
+}
+
+static bool reclaim(struct call *call, uint64_t id, const struct request_words *request)
+{
+    if (!request->run || !request->token)
+        return fail(call->failure, FAILURE_INVALID, "RUN or TOKEN is missing; usage: %s",
+                    call->usage);
+    struct past_hold past = {
+        .id = id,
+        .token = request->token,
+        .held_us = request->held_us,
+        .left_us = request->spec.ttl_us ? request->spec.ttl_us : FOREVER,
+        .must_set_up = request->spec.can_set_up,
+    };
+    struct change change = {
+        CHANGE_RECLAIM, id, .run = request->run, .spec = &request->spec, .past = &past,
+    };
+    return call_submit(call, &change, grant_answer);
+}
+
+bool command_reclaim(struct call *call)
+{
+    uint64_t id;
+    if (!call_id(call, &id))
+        return false;
+    struct request_words request;
+    bool is_submitted = parse_request(&request, call, true) && reclaim(call, id, &request);
+    request_words_free(&request);
+    return is_submitted;
+}

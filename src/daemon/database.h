@@ -1,0 +1,47 @@
+/* The store's file, DIR/allot.db: its format, and every statement that changes it. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/buffer.h"
+#include "base/failure.h"
+
+/* The parameters of each are those of its SQL in database.c. */
+enum statement {
+    SAVE_RUN,
+    SAVE_STRICT,
+    SAVE_DEFINITION,
+    FORGET_DEFINITION,
+    FORGET_DEFINITIONS,
+    SAVE_DRAIN,
+    FORGET_DRAIN,
+    SAVE_HOLD,
+    FORGET_HOLD,
+    FORGET_SHORT_HOLDS,
+    SHIFT_HOLDS,
+    STATEMENT_COUNT,
+};
+
+struct database {
+    sqlite3 *handle;
+    sqlite3_stmt *statements[STATEMENT_COUNT];
+    struct buffer path;
+};
+
+/* Makes one only if there is none, and leaves alone one that it cannot use. Call database_close()
+ * either way. */
+bool database_open(struct database *database, const char *folder, struct failure *failure);
+void database_close(struct database *database);
+
+/* Commits all of `batch` or none. It holds, as RESP values, each statement's number and then its
+ * parameters. */
+bool database_commit(struct database *database, struct buffer *batch, struct failure *failure);
+
+typedef bool row_visitor(void *context, sqlite3_stmt *row, struct failure *failure);
+
+bool database_query(struct database *database, const char *sql, row_visitor *visit, void *context,
+                    struct failure *failure);
+
+/* Fails, saying that the file is damaged and what to do about it. */
+bool database_fail_damaged(const struct database *database, const char *why,
+                           struct failure *failure);

@@ -1,0 +1,15 @@
+#include "daemon/effects.h"
+
+#include "daemon/ledger.h"
+#include "daemon/outcomes.h"
+#include "daemon/watch.h"
+
+void effects_observe(void *context, const struct effect *effect)
+{
+    struct server *server = context;
+    struct connection *connection = effect->client_context;
+    ledger_observe(server, effect);
+    watch_observe(server, effect);
+    if (connection && connection->client)
+        outcomes_observe(connection, effect);
+}

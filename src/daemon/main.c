@@ -1,0 +1,89 @@
+#include <fcntl.h>
+#include <jansson.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "daemon/detach.h"
+#include "daemon/secret.h"
+#include "daemon/server.h"
+
+static int report(const struct failure *failure)
+{
+    server_log("%s", failure->text);
+    if (failure->kind == FAILURE_INVALID)
+        return EX_USAGE;
+    return failure->kind == FAILURE_STORE ? EX_IOERR : EX_UNAVAILABLE;
+}
+
+/* `starter` is for detach_report(), or -1 in the foreground. */
+static int serve(const struct settings *settings, int starter)
+{
+    struct failure failure;
+    struct server server = {.settings = settings, .alarms.fd = -1};
+    int exit_code = EX_OK;
+    bool is_open =
+        folder_open(&server.folder, settings->dir, &failure) && server_open(&server, &failure);
+    if (!is_open && (starter < 0 || failure.kind != FAILURE_BUSY))
+        exit_code = report(&failure);
+    if (is_open && starter >= 0)
+        detach_fully(&server.folder);
+    if (starter >= 0)
+        detach_report(starter, exit_code);
+    if (is_open && !server_run(&server, &failure))
+        exit_code = report(&failure);
+    server_close(&server);
+    return exit_code;
+}
+
+static int print_help(void)
+{
+    struct buffer help = {0};
+    settings_add_help(&help);
+    fputs(buffer_text(&help), stdout);
+    buffer_free(&help);
+    return EX_OK;
+}
+
+static int run(const struct settings *settings)
+{
+    struct failure failure;
+    int starter = -1;
+    if (settings->wants_help)
+        return print_help();
+    if (settings->wants_version)
+        return puts("allotd " ALLOT_RELEASE) < 0 ? EX_IOERR : EX_OK;
+    if (settings->user_to_hash)
+        return secret_print_entry(settings->user_to_hash, &failure) ? EX_OK : report(&failure);
+    if (settings->detaches && !detach(&starter, &failure))
+        return report(&failure);
+    return serve(settings, starter);
+}
+
+/* Or a log line could land in whatever was opened first. */
+static void fill_standard_descriptors(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    if (fd >= 0)
+        close(fd);
+}
+
+int main(int count, char **arguments)
+{
+    (void)count;
+    fill_standard_descriptors();
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    json_set_alloc_funcs(memory_allocate, free);
+
+    struct settings settings;
+    struct failure failure;
+    int exit_code =
+        settings_parse(&settings, arguments + 1, &failure) ? run(&settings) : report(&failure);
+    settings_free(&settings);
+    return exit_code;
+}

@@ -1,0 +1,17 @@
+/* Carries out core/recovery.h: the start and the clean stop, the grace period, and the blocks of
+ * numbers that are on disk before they are used. */
+#pragma once
+
+#include "daemon/server.h"
+
+/* Puts back what the store has, and records that a daemon runs. */
+bool run_begin(struct server *server, struct failure *failure);
+
+/* Records the next block when this one is half used. It is cheap. */
+void run_supply_numbers(struct server *server);
+
+/* Acts on what has just reached the disk. */
+void run_follow_commit(struct server *server);
+
+/* Saves every hold, so that the next daemon need not pause. */
+bool run_stop(struct server *server, struct failure *failure);

@@ -1,0 +1,226 @@
+#include "format/status_json.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+/* A JSON object or array being filled. After a want of memory `json` is NULL, and stays so. */
+struct filling {
+    json_t *json;
+};
+
+static void put(struct filling *object, const char *key, json_t *value)
+{
+    if (json_object_set_new_nocheck(object->json, key, value) != 0) {
+        json_decref(object->json);
+        object->json = NULL;
+    }
+}
+
+static void append(struct filling *array, json_t *value)
+{
+    if (json_array_append_new(array->json, value) != 0) {
+        json_decref(array->json);
+        array->json = NULL;
+    }
+}
+
+static json_t *string_of(struct buffer *text)
+{
+    json_t *string = text->failed ? NULL : json_string_nocheck(buffer_text(text));
+    buffer_free(text);
+    return string;
+}
+
+json_t *status_json_text(const char *text)
+{
+    if (!text)
+        return json_null();
+    if (text_is_plain(text, strlen(text)))
+        return json_string_nocheck(text);
+    struct buffer plain = {0};
+    text_add_plain(&plain, text);
+    return string_of(&plain);
+}
+
+static json_t *number(uint64_t value)
+{
+    return json_integer((json_int_t)value);
+}
+
+static json_t *number_unless_zero(uint64_t value)
+{
+    return value ? number(value) : json_null();
+}
+
+static json_t *milliseconds(int64_t duration_us)
+{
+    return json_integer(LARGER(duration_us, 0) / 1000);
+}
+
+static json_t *texts(const char *const *items, size_t count)
+{
+    struct filling array = {json_array()};
+    for (size_t i = 0; i < count; i++)
+        append(&array, status_json_text(items[i]));
+    return array.json;
+}
+
+static json_t *id_of(const struct status_json *status, uint64_t id)
+{
+    if (!id)
+        return json_null();
+    struct buffer text = {0};
+    status->name_request(status->context, id, &text);
+    return string_of(&text);
+}
+
+static int add_piece(const char *bytes, size_t size, void *out)
+{
+    buffer_add(out, bytes, size);
+    return 0;
+}
+
+/* Takes over `item`. */
+static void write_json(struct buffer *out, json_t *item)
+{
+    if (json_dump_callback(item, add_piece, out, JSON_COMPACT | JSON_REAL_PRECISION(15)) != 0)
+        out->failed = true;
+    json_decref(item);
+}
+
+static void write_item(struct buffer *out, json_t *item)
+{
+    if (out->length && out->bytes[out->length - 1] == '}')
+        buffer_add_text(out, ",");
+    write_json(out, item);
+}
+
+static void write_resource(void *context, const struct resource *resource)
+{
+    struct resource_view view = resource_view(resource);
+    const struct definition *definition = view.definition;
+    const struct member_definition *member = view.member;
+    bool is_pool = view.kind == KIND_POOL && definition;
+
+    struct filling item = {json_object()};
+    put(&item, "name", status_json_text(view.name));
+    put(&item, "kind", status_json_text(kind_name(view.kind)));
+    put(&item, "defined", json_boolean(definition));
+    put(&item, "pool", status_json_text(member && definition ? definition->name : NULL));
+    put(&item, "labels", member ? texts(member->labels, member->label_count) : json_null());
+    put(&item, "members", number_unless_zero(is_pool ? definition->member_count : 0));
+    put(&item, "units", number_unless_zero(definition ? definition->units : 0));
+    put(&item, "seats", number_unless_zero(definition ? definition->seats : 0));
+    put(&item, "used", number(view.used));
+    put(&item, "set_aside", number(view.set_aside));
+    put(&item, "holders", number(view.holder_count));
+    put(&item, "waiters", number(view.waiter_count));
+    put(&item, "group", status_json_text(view.group));
+    put(&item, "set_up", json_boolean(view.is_set_up));
+    put(&item, "drained", json_boolean(view.is_drained));
+    put(&item, "drain_reason", status_json_text(view.drain_reason));
+    write_item(&((struct status_json *)context)->out, item.json);
+}
+
+static void append_claim(void *claims, const struct claim_spec *claim)
+{
+    struct filling item = {json_object()};
+    put(&item, "name", status_json_text(claim->name));
+    put(&item, "count",
+        claim->count == CLAIM_ALL ? json_string("all") : number(LARGER(claim->count, 1)));
+    put(&item, "size", number_unless_zero(claim->size));
+    put(&item, "group", status_json_text(claim->group));
+    put(&item, "labels", texts(claim->labels, claim->label_count));
+    append(claims, item.json);
+}
+
+static void append_name(void *names, const struct claim_spec *share)
+{
+    append(names, status_json_text(share->name));
+}
+
+static void put_hold(struct filling *item, const struct request *hold,
+                     const struct request_view *view, int64_t now_us)
+{
+    struct filling got = {json_array()};
+    request_visit_shares(hold, append_name, &got);
+    put(item, "token", number(view->token));
+    put(item, "got", got.json);
+    put(item, "held_ms", milliseconds(now_us - view->since_us));
+    put(item, "expires_in_ms",
+        view->expires_us == FOREVER ? json_null() : milliseconds(view->expires_us - now_us));
+    put(item, "warned", status_json_text(view->warned ? cause_name(view->warned) : NULL));
+    put(item, "setting_up", json_boolean(view->must_set_up));
+}
+
+static void put_waiter(struct filling *item, const struct request_view *view)
+{
+    put(item, "waits_for", status_json_text(view->waits_for));
+    put(item, "passes", number(view->passes));
+    put(item, "overdue", json_boolean(view->is_overdue));
+    put(item, "setting_aside", json_boolean(view->is_setting_aside));
+    put(item, "needs_drained", json_boolean(view->needs_drained));
+}
+
+static void write_request(void *context, const struct request *request)
+{
+    struct status_json *status = context;
+    struct request_view view = request_view(request);
+    int64_t now_us = arbiter_view(status->arbiter).now_us;
+    struct filling claims = {json_array()};
+    request_visit_claims(request, append_claim, &claims);
+
+    struct filling item = {json_object()};
+    put(&item, "id", id_of(status, view.id));
+    put(&item, "owner", status_json_text(view.owner));
+    put(&item, "user", status_json_text(view.identity.user));
+    put(&item, "host", status_json_text(view.identity.host));
+    put(&item, "pid", number_unless_zero((uint64_t)view.identity.pid));
+    put(&item, "command", status_json_text(view.identity.command));
+    put(&item, "priority", json_real(view.priority));
+    put(&item, "parent", id_of(status, view.parent));
+    put(&item, "waited_ms", milliseconds(view.token ? view.waited_us : now_us - view.since_us));
+    put(&item, "ttl_ms", view.ttl_us ? milliseconds(view.ttl_us) : json_null());
+    put(&item, "claims", claims.json);
+    if (view.token)
+        put_hold(&item, request, &view, now_us);
+    else
+        put_waiter(&item, &view);
+    write_item(view.token ? &status->out : &status->waiters, item.json);
+}
+
+void status_json_begin(struct status_json *status, json_t *daemon)
+{
+    buffer_add_text(&status->out, "{\"daemon\":");
+    write_json(&status->out, daemon);
+    buffer_printf(&status->out, ",\"strict\":%s,\"resources\":[",
+                  arbiter_view(status->arbiter).strict ? "true" : "false");
+}
+
+bool status_json_continue(struct status_json *status)
+{
+    struct buffer *out = &status->out;
+    if (!status->has_resources) {
+        status->cursor =
+            arbiter_scan_resources(status->arbiter, status->cursor, write_resource, status);
+        status->has_resources = !status->cursor;
+        if (status->has_resources)
+            buffer_add_text(out, "],\"holds\":[");
+        return !out->failed;
+    }
+    status->cursor = arbiter_scan_requests(status->arbiter, status->cursor, write_request, status);
+    out->failed |= status->waiters.failed;
+    if (status->cursor)
+        return !out->failed;
+    buffer_add_text(out, "],\"waiters\":[");
+    buffer_add(out, status->waiters.bytes, status->waiters.length);
+    buffer_add_text(out, "]}");
+    return false;
+}
+
+void status_json_free(struct status_json *status)
+{
+    buffer_free(&status->out);
+    buffer_free(&status->waiters);
+}

@@ -1,0 +1,30 @@
+/* The status document of docs/protocol.md, written a few items at a time. The arbiter may have
+ * events between the steps. */
+#pragma once
+
+#include <jansson.h>
+
+#include "core/view.h"
+
+/* Fill in the first three, and zero the rest. */
+struct status_json {
+    const struct arbiter *arbiter;
+    void (*name_request)(void *context, uint64_t id, struct buffer *out); /* adds its id as text */
+    void *context;
+
+    struct buffer out;     /* the document is added to this; check `failed` at the end */
+    struct buffer waiters; /* found among the holds, and written after them */
+    uint64_t cursor;
+    bool has_resources;
+};
+
+/* Takes over `daemon`, the value of that key; NULL stands for a want of memory. */
+void status_json_begin(struct status_json *status, json_t *daemon);
+
+/* Returns false once the document is whole, or has failed. */
+bool status_json_continue(struct status_json *status);
+
+void status_json_free(struct status_json *status);
+
+/* Any bytes as a JSON string, with those that are not plain spelled out; null for NULL. */
+json_t *status_json_text(const char *text);
