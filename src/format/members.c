@@ -152,7 +152,7 @@ static bool add_from_text(struct roll *roll, json_t *node)
     char *rest = reading_allocate(roll->reading, length + 1);
     if (!rest)
         return false;
-    for (memcpy(rest, text, length); rest;) {
+    for (memcpy(rest, text, length + 1); rest;) {
         bool has_labels = rest[strcspn(rest, ",[")] == '[';
         struct member_definition member = {.name = text_trim(strsep(&rest, ",["))};
         if ((has_labels && !take_labels(roll->reading, &rest, &member)) || !add_range(roll, member))

@@ -93,7 +93,8 @@ class Terminal:
     def expect(self, pattern):
         """Reads up to the pattern, and returns its match."""
         while not (match := re.search(pattern, self.unread)):
-            assert select.select([self.master], [], [], PATIENCE_S)[0], f"no {pattern}: {self.unread}"
+            is_ready = select.select([self.master], [], [], PATIENCE_S)[0]
+            assert is_ready, f"no {pattern!r} in {self.unread!r}"
             self.unread += os.read(self.master, 4096).decode(errors="replace")
         self.unread = self.unread[match.end():]
         return match

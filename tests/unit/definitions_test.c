@@ -68,7 +68,7 @@ static void assert_refused(const char *yaml, const char *message)
 TEST(reads_every_key)
 {
     struct definitions read = {0};
-    assert_true(read_yaml(lab, &read, NULL));
+    INVARIANT(read_yaml(lab, &read, NULL) && read.count == 7);
     assert_int_equal(read.strict, STRICT_OFF);
     const struct definition *db = &read.items[0], *port = db + 1, *gpu = db + 2, *board = db + 3;
     const struct definition *odd = db + 4, *conn = db + 6;
