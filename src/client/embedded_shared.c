@@ -65,14 +65,14 @@ void shared_read_grant(struct shared_arbiter *shared, allot_hold *hold,
         .ttl_us = view.ttl_us,
         .must_set_up = view.must_set_up,
     };
-    hold_grant(hold, &grant);
+    hold_begin(hold, &grant);
     if (view.ttl_us) {
         list_append(&shared->leases, &hold->lease_link);
         shared->renew_us = SMALLER(shared->renew_us, view.expires_us);
     }
     struct failure failure;
     if (!shared_read_texts(hold, request, &failure))
-        hold_end(hold, &failure);
+        hold_finish(hold, &failure);
 }
 
 static void wake(struct embedded *embedded, int64_t by_us)
@@ -97,7 +97,7 @@ static void observe(void *context, const struct effect *effect)
     if (effect->kind == EFFECT_GRANTED) {
         shared_read_grant(shared, hold, effect->request);
     } else if (effect->kind == EFFECT_REFUSED) {
-        hold_end(hold, effect->failure);
+        hold_finish(hold, effect->failure);
     } else if (effect->kind == EFFECT_WARNED) {
         hold_warn(hold, effect->cause);
     } else if (effect->kind == EFFECT_ENDED) {

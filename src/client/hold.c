@@ -83,7 +83,7 @@ static int64_t overrun_us(const allot_hold *hold)
     return can_overrun ? hold->grant.at_us + hold->terms.max_us : FOREVER;
 }
 
-void hold_grant(allot_hold *hold, const struct grant *grant)
+void hold_begin(allot_hold *hold, const struct grant *grant)
 {
     leave_state(hold);
     hold->state = HOLD_HELD;
@@ -104,7 +104,7 @@ void hold_warn(allot_hold *hold, enum cause cause)
     set_news(hold, true);
 }
 
-void hold_end(allot_hold *hold, const struct failure *failure)
+void hold_finish(allot_hold *hold, const struct failure *failure)
 {
     if (hold->state == HOLD_OVER)
         return;
@@ -119,7 +119,7 @@ void hold_lose(allot_hold *hold, const char *cause)
 {
     struct failure failure;
     fail(&failure, FAILURE_NO_HOLD, "the hold has ended (%s)", cause);
-    hold_end(hold, &failure);
+    hold_finish(hold, &failure);
 }
 
 void holds_mind_overruns(allot_client *client, int64_t now_us)

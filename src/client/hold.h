@@ -81,11 +81,11 @@ void hold_destroy(allot_hold *hold);
 void hold_free(allot_hold *hold);
 
 /* `max_us` is the definitions'. */
-void hold_grant(allot_hold *hold, const struct grant *grant);
+void hold_begin(allot_hold *hold, const struct grant *grant);
 void hold_warn(allot_hold *hold, enum cause cause);
 
 /* The first reason stands. */
-void hold_end(allot_hold *hold, const struct failure *failure);
+void hold_finish(allot_hold *hold, const struct failure *failure);
 void hold_lose(allot_hold *hold, const char *cause);
 
 /* Gives the caller the news. */

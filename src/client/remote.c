@@ -96,7 +96,7 @@ static bool request(allot_hold *hold, bool will_wait, struct failure *failure)
             upkeep_expect_answer(hold, standing->asked_us);
         if (!command_keep_claims(remote, hold, failure) ||
             (!is_on_page && !upkeep_send(hold, standing->asked_us, failure)))
-            hold_end(hold, failure);
+            hold_finish(hold, failure);
     }
     while (hold->state == HOLD_WAITING && (will_wait || !standing->is_acknowledged))
         remote_turn(remote, FOREVER);
@@ -158,7 +158,7 @@ static void release_unheard(struct remote *remote, allot_hold *hold, enum cause 
         connection_flush(remote);
     } else { /* short of memory: the hold ends with this connection, and the others move on */
         fail_memory(&remote->trouble);
-        hold_end(hold, &remote->trouble);
+        hold_finish(hold, &remote->trouble);
         connection_abandon(remote);
     }
 }
@@ -233,7 +233,7 @@ static bool read_texts(void *context, struct resp_value reply, struct resp_reade
     if (!hold->got.bytes.failed && !hold->env.bytes.failed && !hold->shares.bytes.failed)
         return true;
     fail_memory(failure);
-    hold_end(hold, failure); /* it could no longer be reclaimed whole */
+    hold_finish(hold, failure); /* it could no longer be reclaimed whole */
     return false;
 }
 

@@ -129,13 +129,13 @@ void request_granted(allot_hold *hold, const struct notice *notice)
     standing->silence_us = notice->silence_us;
 
     acknowledge(hold, notice->id);
-    hold_grant(hold, &grant);
+    hold_begin(hold, &grant);
     hold_warn(hold, notice->warned);
     upkeep_confirm(hold, since_us, notice->grant.ttl_us);
     if (hold->got.bytes.failed || hold->env.bytes.failed || hold->shares.bytes.failed) {
         struct failure failure;
         fail_memory(&failure);
-        hold_end(hold, &failure);
+        hold_finish(hold, &failure);
     }
 }
 
@@ -173,7 +173,7 @@ void request_refused(allot_hold *hold, const struct failure *failure)
         ask_again(hold, RETRY_US);
     } else {
         remote_name(hold, "");
-        hold_end(hold, failure);
+        hold_finish(hold, failure);
     }
 }
 
@@ -227,7 +227,7 @@ static bool take_greeting(struct remote *remote, enum reply_use use, struct resp
         return false;
     LIST_EACH (hold, &remote->client.holds, allot_hold, link)
         if (hold->state == HOLD_WAITING)
-            hold_end(hold, &remote->trouble);
+            hold_finish(hold, &remote->trouble);
     return false;
 }
 
@@ -269,7 +269,7 @@ static bool take_renewal(struct remote *remote, const struct expectation *expect
     if (reply.type != RESP_MAP) {
         resp_read_failure(text_of(reply), &remote->trouble);
         if (remote->trouble.kind == FAILURE_NO_HOLD)
-            hold_end(hold, &remote->trouble);
+            hold_finish(hold, &remote->trouble);
         upkeep_schedule(hold, clock_now_us() + RETRY_US);
         return !should_move_on(remote, &remote->trouble);
     }

@@ -109,7 +109,7 @@ static void give_up(struct remote *remote, allot_hold *hold, int64_t now_us)
     else
         fail(&failure, FAILURE_NO_HOLD, "the hold could not be kept in time: %s", why);
     hold->standing.is_given_up = true;
-    hold_end(hold, &failure);
+    hold_finish(hold, &failure);
 }
 
 /* ---- Sending ---- */
