@@ -1,0 +1,28 @@
+/* What `run` and `take` share: a request from the command line, and the wait for its grant. */
+#pragma once
+
+#include "cli/command.h"
+
+struct asking {
+    struct buffer specs; /* a pointer to each claim, in the order typed */
+    bool must_not_wait, is_shared, is_quiet, is_verbose;
+    int64_t wait_us; /* or FOREVER */
+    int64_t expect_us, ttl_us;
+    uint64_t busy_status;
+
+    /* The command may add to these. With no `parent`, the request nests under $ALLOT_HOLD if this
+     * daemon has that hold. */
+    allot_options options;
+};
+
+struct asking asking_defaults(void);
+void asking_free(struct asking *asking);
+
+/* Reads the options for waiting, the claims, and the command's `own` options. With `rest`, what
+ * follows -- is left there. */
+bool asking_parse(struct call *call, struct asking *asking, struct option_table own, char ***rest);
+
+size_t asking_claim_count(const struct asking *asking);
+
+/* Waits for the grant, and gives up if `link` hangs up (-1: none). Returns NULL on failure. */
+allot_hold *asking_wait(struct call *call, const struct asking *asking, int link);

@@ -1,0 +1,61 @@
+/* What every command of `allot` is made of. To add one, define a `struct command` in a file of its
+ * own and list it in main.c. */
+#pragma once
+
+#include <allot.h>
+#include <jansson.h>
+
+#include "format/options.h"
+
+enum {
+    EXIT_UNSET = -1,
+    EXIT_BUSY = 75,
+    EXIT_DEADLOCK = 76,
+    EXIT_OVERRUN = 124,
+    EXIT_NO_HOLD = 125,
+};
+
+/* One use of a command. main() reports its failure, frees it and exits. */
+struct call {
+    const struct command *command;
+    char **words; /* those after the command's name */
+    const char *server;
+    struct word_list operands;
+    allot_client *client;
+
+    struct failure failure;
+    bool is_quiet;   /* the failure goes unreported */
+    int exit_status; /* EXIT_UNSET: what the failure calls for, or 0 */
+    int exit_signal; /* if set, the process dies of it instead */
+};
+
+struct command {
+    const char *name;
+    bool (*run)(struct call *call);
+    const char *usage; /* what follows the name */
+    size_t least_operands, most_operands;
+    const char *summary;  /* one short line */
+    const char *details;  /* lines of up to 80 columns */
+    const char *examples; /* the same */
+};
+
+/* Reads the options of `line`, --server and --help. Unless `line` reads the operands itself, they
+ * are counted and left in the call. After printing the help it returns false with no failure. */
+bool call_parse_line(struct call *call, struct command_line *line);
+
+/* The same for one table, which may be empty. */
+bool call_parse(struct call *call, const struct option_row *rows, size_t count, void *target);
+
+/* Opens `client`, which has no thread. `options` may be NULL. */
+bool call_connect(struct call *call, const allot_client_options *options);
+
+/* Whether `status` is ALLOT_OK; if not, the call gets liballot's failure. */
+bool call_check(struct call *call, allot_status status);
+
+/* Sends a command of the protocol, and returns its reply as a new reference, or NULL. */
+json_t *call_for_json(struct call *call, const char *const *words, size_t count);
+
+/* Reports the failure if there is one, frees the call, and returns the exit status. */
+int call_finish(struct call *call);
+
+extern const struct option_row server_option; /* its target is the call */

@@ -1,0 +1,154 @@
+/* allot define, undefine, apply and export */
+#include "base/memory.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "format/definitions.h"
+#include "format/yaml_read.h"
+#include "format/yaml_write.h"
+
+enum {
+    MOST_KEYS = 32
+};
+
+/* Frees the definitions. They go in their shortest form, with no aliases left to spell out. */
+static bool send_definitions(struct call *call, struct definitions *definitions, bool prune)
+{
+    json_t *document =
+        definitions_to_json(definitions->items, definitions->count, definitions->strict);
+    char *text = json_dumps(document, JSON_COMPACT);
+    json_decref(document);
+    definitions_free(definitions);
+    bool is_sent =
+        text ? call_connect(call, NULL) && call_check(call, allot_define(call->client, text, prune))
+             : fail_memory(&call->failure);
+    free(text);
+    return is_sent;
+}
+
+static bool define(struct call *call)
+{
+    size_t key_count = definition_schema.count;
+    INVARIANT(key_count <= MOST_KEYS);
+    struct option_row rows[MOST_KEYS] = {0};
+    const char *values[MOST_KEYS] = {0};
+    for (size_t i = 0; i < key_count; i++) {
+        const struct schema_key *key = &definition_schema.keys[i];
+        rows[i] = (struct option_row){0,           key->name,          key->value,
+                                      option_text, i * sizeof *values, key->help};
+    }
+    if (!call_parse(call, rows, key_count, values))
+        return false;
+
+    struct variable pairs[MOST_KEYS];
+    size_t pair_count = 0;
+    for (size_t i = 0; i < key_count; i++)
+        if (values[i])
+            pairs[pair_count++] = (struct variable){rows[i].name, values[i]};
+    struct definitions definitions;
+    return definitions_from_pairs(call->operands.words[0], pairs, pair_count, &definitions,
+                                  &call->failure) &&
+           send_definitions(call, &definitions, false);
+}
+
+const struct command define_command = {
+    .name = "define",
+    .run = define,
+    .usage = "NAME [--KEY VALUE]...",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "define a counter, a pool, or a lock's settings",
+    .details = "Replaces the whole definition of NAME: a key that is left out has its default.\n"
+               "No hold ends, and what is held cannot change its kind.\n",
+    .examples = "  allot define mem --units 64\n"
+                "  allot define gpu --members 0,1 --units 80 --env CUDA_VISIBLE_DEVICES\n"
+                "  allot define port --members 9000-9099 --env PORT\n"
+                "  allot define db --max 1h\n",
+};
+
+static bool undefine(struct call *call)
+{
+    return call_parse(call, NULL, 0, NULL) && call_connect(call, NULL) &&
+           call_check(call, allot_undefine(call->client, call->operands.words[0]));
+}
+
+const struct command undefine_command = {
+    .name = "undefine",
+    .run = undefine,
+    .usage = "NAME",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "drop a definition",
+    .details = "Drops the definition of NAME, which is a plain lock from then on.\n",
+    .examples = "  allot undefine gpu\n",
+};
+
+static bool read_definitions(const struct yaml_file *file, struct definitions *definitions,
+                             struct failure *failure)
+{
+    /* Most likely a command before it in a pipe has failed, and --prune would drop everything. */
+    if (node_is_blank(file->root)) {
+        fail(failure, FAILURE_INVALID, "%s is empty; for no resources, write resources: {}",
+             file->name);
+        return false;
+    }
+    const json_t *culprit = NULL;
+    return definitions_from_json(file->root, definitions, &culprit, failure) ||
+           yaml_file_blame(file, culprit, failure);
+}
+
+static bool apply(struct call *call)
+{
+    static const struct option_row rows[] = {
+        {0, "prune", NULL, option_flag, 0, "drop the definitions that the file does not have"},
+    };
+    bool prune = false;
+    struct yaml_file file;
+    if (!call_parse(call, rows, COUNT_OF(rows), &prune) ||
+        !yaml_file_read(call->operands.words[0], &file, &call->failure))
+        return false;
+    struct definitions definitions = {0};
+    bool is_read = read_definitions(&file, &definitions, &call->failure);
+    yaml_file_free(&file);
+    return is_read && send_definitions(call, &definitions, prune);
+}
+
+const struct command apply_command = {
+    .name = "apply",
+    .run = apply,
+    .usage = "[--prune] FILE",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "define resources from a YAML file",
+    .details = "Replaces the definitions that FILE names, all or none; - is stdin. Its keys are\n"
+               "the options of `define`:\n\n"
+               "  strict: false\n"
+               "  resources:\n"
+               "    mem: {units: 64}\n"
+               "    board:\n"
+               "      members:\n"
+               "        pi-1: {labels: [arm64, wifi], env: {SERIAL: /dev/ttyUSB0}}\n",
+    .examples = "  allot apply lab.yaml\n"
+                "  allot export | allot apply --prune --server tls://spare:7411 -\n",
+};
+
+static bool export(struct call *call)
+{
+    if (!call_parse(call, NULL, 0, NULL) || !call_connect(call, NULL))
+        return false;
+    json_t *document = call_for_json(call, (const char *[]){"EXPORT"}, 1);
+    struct buffer out = {0};
+    bool is_written = document && yaml_write(document, &out, &call->failure) &&
+                      output_write(&out, &call->failure);
+    buffer_free(&out);
+    json_decref(document);
+    return is_written;
+}
+
+const struct command export_command = {
+    .name = "export",
+    .run = export,
+    .usage = "",
+    .summary = "print the definitions as YAML",
+    .details = "Prints all the definitions, as a file for `apply`.\n",
+    .examples = "  allot export > lab.yaml\n",
+};

@@ -1,0 +1,16 @@
+/* Running a job under a hold, in a keeper: the variables that it gets, and how its end is told. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/job/job.h"
+
+/* What to ask liballot for, so that a job whose hold is in doubt has `kill_after_us` to end in.
+ * `ttl_us` is 0 if it is not known. */
+uint64_t holding_margin_ms(int64_t kill_after_us, int64_t ttl_us);
+
+/* Puts the hold's variables in this process's environment. */
+bool holding_set_variables(struct call *call, allot_hold *hold);
+
+/* Runs `job`, whose cover is filled in here. Returns whether it succeeded; the call gets its exit
+ * status, and a failure if it did not run to its own end. */
+bool holding_run(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job);

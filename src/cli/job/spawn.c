@@ -1,0 +1,45 @@
+#include "cli/job/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    FIRST_SPARE_DESCRIPTOR = 10 /* shell scripts use those below as they like */
+};
+
+/* Returns errno if it fails. It runs on the parent's memory, so it makes system calls only. */
+static int become_command(const struct caller *caller, char *const *words, int connection)
+{
+    if (caller->group && setpgid(0, caller->group) != 0)
+        return errno;
+    if (connection >= 0 ? fcntl(connection, F_DUPFD, FIRST_SPARE_DESCRIPTOR) < 0
+                        : prctl(PR_SET_PDEATHSIG, SIGTERM) != 0)
+        return errno;
+    if (caller->ignores_children)
+        signal(SIGCHLD, SIG_IGN);
+    sigprocmask(SIG_SETMASK, &caller->blocked, NULL);
+    execvp(words[0], words);
+    return errno;
+}
+
+/* posix_spawn() can set neither a death signal nor an ignored one, and fork() costs a tenth of a
+ * short run. vfork() is sound here: the keeper has one thread and no signal handlers. */
+pid_t spawn_command(const struct caller *caller, char *const *words, int connection)
+{
+    volatile int error = 0;
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t pid = vfork();
+    if (pid == 0) {
+        error = become_command(caller, words, connection);
+        _exit(1);
+    }
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    if (!error)
+        return pid;
+    waitpid(pid, NULL, 0);
+    errno = error;
+    return -1;
+}

@@ -1,0 +1,9 @@
+/* Starting a command as if the caller had. */
+#pragma once
+
+#include "cli/job/keeper.h"
+
+/* Looks for it on PATH, and gives it our environment and a copy of `connection`. With none (-1),
+ * the command gets SIGTERM if we die. Every signal must be blocked. Returns its pid, or -1 with
+ * errno set. */
+pid_t spawn_command(const struct caller *caller, char *const *words, int connection);

@@ -1,0 +1,162 @@
+/* allot take, env, renew and release */
+#include <signal.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/asking.h"
+#include "cli/clock.h"
+#include "cli/output.h"
+#include "cli/status_fields.h"
+
+static bool take_lease(struct call *call, const struct asking *asking)
+{
+    if (!asking_claim_count(asking) || !asking->ttl_us)
+        return fail(&call->failure, FAILURE_INVALID,
+                    "take needs --ttl and a claim, as in: allot take --ttl 1h db");
+    allot_hold *hold = call_connect(call, &(allot_client_options){.command = "allot take"})
+                           ? asking_wait(call, asking, -1)
+                           : NULL;
+    if (!hold)
+        return false;
+
+    /* A lease whose id nobody got is released, as the client closes. */
+    signal(SIGPIPE, SIG_IGN);
+    struct buffer out = {0};
+    buffer_printf(&out, "%s\n", allot_id(hold));
+    return output_write(&out, &call->failure) && call_check(call, allot_detach(hold));
+}
+
+static bool take(struct call *call)
+{
+    static const struct option_row none[1];
+    struct asking asking = asking_defaults();
+    bool is_taken = asking_parse(call, &asking, (struct option_table){none, 0, NULL}, NULL) &&
+                    take_lease(call, &asking);
+    asking_free(&asking);
+    return is_taken;
+}
+
+const struct command take_command = {
+    .name = "take",
+    .run = take,
+    .usage = "--ttl DURATION [OPTION]... CLAIM...",
+    .summary = "take a lease, and print its id",
+    .details = "Waits as `run` does, and prints the id of a lease. The lease lasts until it is\n"
+               "released, or until --ttl passes with no renewal.\n",
+    .examples = "  id=$(allot take --ttl 2h --as ana 'board[wifi]')\n"
+                "  allot run --hold \"$id\" -- ./test\n"
+                "  allot release \"$id\"\n",
+};
+
+/* For any POSIX shell. Control characters are spelled out, since people also read this. */
+static void add_export(struct buffer *out, const char *name, const char *value)
+{
+    static const char name_letters[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
+    if (name[strspn(name, name_letters)])
+        return;
+    buffer_printf(out, "export %s='", name);
+    while (*value) {
+        size_t size = 1;
+        while (((unsigned char)value[size] & 0xc0) == 0x80)
+            size++;
+        if (*value == '\'')
+            buffer_add_text(out, "'\\''");
+        else if (*value == '\n' || text_is_plain(value, size))
+            buffer_add(out, value, size);
+        else
+            for (size_t i = 0; i < size; i++)
+                buffer_printf(out, "'\"$(printf '\\%03o')\"'", (unsigned char)value[i]);
+        value += size;
+    }
+    buffer_add_text(out, "'\n");
+}
+
+static void add_exports(struct buffer *out, json_t *grant)
+{
+    add_export(out, "ALLOT_HOLD", field_text(grant, "id"));
+    buffer_printf(out, "export ALLOT_TOKEN='%lld'\n", field_number(grant, "token"));
+
+    struct buffer got = {0};
+    size_t i;
+    json_t *value;
+    json_array_foreach (json_object_get(grant, "got"), i, value)
+        buffer_printf(&got, "%s%s", i ? "\n" : "",
+                      json_is_string(value) ? json_string_value(value) : "");
+    add_export(out, "ALLOT_GOT", buffer_text(&got));
+    out->failed |= got.failed;
+    buffer_free(&got);
+
+    json_t *variables = json_object_get(grant, "env");
+    const char *name;
+    json_object_foreach (variables, name, value)
+        add_export(out, name, field_text(variables, name));
+}
+
+static bool env(struct call *call)
+{
+    if (!call_parse(call, NULL, 0, NULL) || !call_connect(call, NULL))
+        return false;
+    json_t *grant = call_for_json(call, (const char *[]){"HOLD", call->operands.words[0]}, 2);
+    if (!grant)
+        return false;
+    struct buffer out = {0};
+    add_exports(&out, grant);
+    json_decref(grant);
+    return output_write(&out, &call->failure);
+}
+
+const struct command env_command = {
+    .name = "env",
+    .run = env,
+    .usage = "ID",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "print a hold's variables, for eval",
+    .details = "Prints the variables that `run` would give a command, quoted for a POSIX shell.\n"
+               "With ALLOT_HOLD set, `run` and `take` draw on that hold first.\n",
+    .examples = "  eval \"$(allot env \"$id\")\"\n",
+};
+
+static bool renew(struct call *call)
+{
+    static const struct option_row rows[] = {
+        {0, "ttl", "DURATION", option_period, 0, "from now (default: as long as last time)"},
+    };
+    int64_t ttl_us = 0;
+    return call_parse(call, rows, COUNT_OF(rows), &ttl_us) && call_connect(call, NULL) &&
+           call_check(call, allot_renew(call->client, call->operands.words[0], whole_ms(ttl_us)));
+}
+
+const struct command renew_command = {
+    .name = "renew",
+    .run = renew,
+    .usage = "ID [--ttl DURATION]",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "make a lease last longer",
+    .details = "Starts a lease's time again. It exits 125 if the lease has ended or is revoked.\n",
+    .examples = "  allot renew \"$id\"\n"
+                "  allot renew \"$id\" --ttl 8h\n",
+};
+
+static bool release(struct call *call)
+{
+    const struct word_list *operands = &call->operands;
+    return call_parse(call, NULL, 0, NULL) && call_connect(call, NULL) &&
+           call_check(call, allot_release_id(call->client, operands->words[0], operands->words + 1,
+                                             operands->count - 1));
+}
+
+const struct command release_command = {
+    .name = "release",
+    .run = release,
+    .usage = "ID [NAME]...",
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .summary = "give back a hold, or a part of it",
+    .details = "Ends a hold or cancels a waiter. With names, it gives back only those locks,\n"
+               "counters, pools or members. To end a running job, use `revoke`.\n",
+    .examples = "  allot release \"$id\"\n"
+                "  allot release \"$ALLOT_HOLD\" db gpu/1\n",
+};

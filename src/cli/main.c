@@ -1,0 +1,121 @@
+/* allot: finds the command that was asked for, and runs it. */
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/output.h"
+
+extern const struct command run_command;
+extern const struct command take_command, env_command, renew_command, release_command;
+extern const struct command define_command, undefine_command, apply_command, export_command;
+extern const struct command status_command;
+extern const struct command drain_command, undrain_command, revoke_command, priority_command;
+extern const struct command stop_command;
+
+/* A row with a heading starts a part of the help. */
+static const struct {
+    const struct command *command;
+    const char *heading;
+} commands[] = {
+    {&run_command, "Run"},     {&take_command, "Lease"},    {&env_command, NULL},
+    {&renew_command, NULL},    {&release_command, NULL},    {&define_command, "Define"},
+    {&undefine_command, NULL}, {&apply_command, NULL},      {&export_command, NULL},
+    {&status_command, "Look"}, {&drain_command, "Operate"}, {&undrain_command, NULL},
+    {&revoke_command, NULL},   {&priority_command, NULL},   {&stop_command, NULL},
+};
+
+static const char examples[] =
+    "  allot run db -- ./migrate                a lock; it needs no definition\n"
+    "  allot run db@read cache -- ./report      both or neither; db is shared\n"
+    "  allot define gpu --members 0-3 --env CUDA_VISIBLE_DEVICES\n"
+    "  allot run gpu=2 -- ./train               any two of the four\n"
+    "  allot status                             who holds what, and who waits\n";
+
+static bool print_help(struct call *call, const struct command_line *line)
+{
+    struct buffer out = {0};
+    buffer_add_text(&out, "Usage: allot COMMAND [ARGUMENT]...\n\n"
+                          "Shares locks, counters and pools between processes and machines.\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (commands[i].heading)
+            buffer_printf(&out, "\n%s:\n", commands[i].heading);
+        buffer_printf(&out, "  %-10s %s\n", commands[i].command->name,
+                      commands[i].command->summary);
+    }
+    buffer_add_text(&out, "\nOptions:\n");
+    options_help(line, &out);
+    buffer_printf(&out, "\nExamples:\n%s\n`allot COMMAND --help` says more about each.\n",
+                  examples);
+    return output_write(&out, &call->failure);
+}
+
+static bool print_version(struct call *call)
+{
+    struct buffer out = {0};
+    buffer_printf(&out, "allot %s\n", allot_version());
+    return output_write(&out, &call->failure);
+}
+
+static bool run_named(struct call *call, const char *name, char **words)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i].command->name, name) == 0) {
+            call->command = commands[i].command;
+            call->words = words;
+            return call->command->run(call);
+        }
+    }
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        suggestion_consider(&suggestion, commands[i].command->name);
+    if (suggestion.nearest)
+        return fail(&call->failure, FAILURE_INVALID, "unknown command \"%s\"; did you mean \"%s\"?",
+                    name, suggestion.nearest);
+    return fail(&call->failure, FAILURE_INVALID, "unknown command \"%.64s\"; see allot --help",
+                name);
+}
+
+static bool dispatch(struct call *call, char **words)
+{
+    static const struct option_row version_option = {'V',         "version", NULL,
+                                                     option_flag, 0,         "show the version"};
+    bool wants_version = false;
+    struct option_table tables[] = {{&server_option, 1, call},
+                                    {&version_option, 1, &wants_version}};
+    struct command_line line = {.tables = tables, .table_count = 2, .ends_at_operand = true};
+    if (!options_parse(&line, words, &call->failure))
+        return false;
+    if (wants_version)
+        return print_version(call);
+    if (line.wants_help)
+        return print_help(call, &line);
+    if (!line.rest)
+        return fail(&call->failure, FAILURE_INVALID,
+                    "no command, as in: allot run db -- ./migrate; see allot --help");
+    if (strcmp(line.rest[0], "help") != 0)
+        return run_named(call, line.rest[0], line.rest + 1);
+    char option[] = "--help";
+    return line.rest[1] ? run_named(call, line.rest[1], (char *[]){option, NULL})
+                        : print_help(call, &line);
+}
+
+/* Else a socket could become stderr. Each stand-in refuses writes, and closes on exec. */
+static void fill_closed_streams(void)
+{
+    struct pollfd streams[] = {{.fd = STDIN_FILENO}, {.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}};
+    poll(streams, COUNT_OF(streams), 0);
+    for (size_t i = 0; i < COUNT_OF(streams); i++)
+        if (streams[i].revents & POLLNVAL)
+            open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+int main(int count, char **words)
+{
+    fill_closed_streams();
+    struct call call = {.exit_status = EXIT_UNSET};
+    dispatch(&call, words + (count > 0));
+    return call_finish(&call);
+}

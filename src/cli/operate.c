@@ -1,0 +1,101 @@
+/* allot drain, undrain, revoke, priority and stop */
+#include "cli/command.h"
+#include "format/number.h"
+
+static bool drain(struct call *call)
+{
+    static const struct option_row rows[] = {
+        {0, "reason", "TEXT", option_text, 0, "why, for those who wait and for status"},
+    };
+    const char *reason = NULL;
+    return call_parse(call, rows, COUNT_OF(rows), &reason) && call_connect(call, NULL) &&
+           call_check(call, allot_drain(call->client, call->operands.words[0], reason));
+}
+
+const struct command drain_command = {
+    .name = "drain",
+    .run = drain,
+    .usage = "NAME [--reason TEXT]",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "grant a resource or member to nobody new",
+    .details = "Takes a resource or POOL/MEMBER out of use until `undrain`, across restarts.\n"
+               "Its present holds go on.\n",
+    .examples = "  allot drain board/pi-1 --reason 'bad SD card'\n",
+};
+
+static bool undrain(struct call *call)
+{
+    return call_parse(call, NULL, 0, NULL) && call_connect(call, NULL) &&
+           call_check(call, allot_undrain(call->client, call->operands.words[0]));
+}
+
+const struct command undrain_command = {
+    .name = "undrain",
+    .run = undrain,
+    .usage = "NAME",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "put it back in use",
+    .details = "Undoes `drain`, or what --drain-on-fail did.\n",
+    .examples = "  allot undrain board/pi-1\n",
+};
+
+static bool revoke_hold(struct call *call)
+{
+    static const struct option_row rows[] = {
+        {0, "force", NULL, option_flag, 0, "hand it on at once, though the job may still run"},
+    };
+    bool force = false;
+    return call_parse(call, rows, COUNT_OF(rows), &force) && call_connect(call, NULL) &&
+           call_check(call, allot_revoke(call->client, call->operands.words[0], force));
+}
+
+const struct command revoke_command = {
+    .name = "revoke",
+    .run = revoke_hold,
+    .usage = "[--force] ID",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "end a hold, or cancel a waiter",
+    .details = "Warns the holder and refuses its renewals. A job of `run` is ended, and exits\n"
+               "125. What it held is handed on once the hold has ended.\n",
+    .examples = "  allot revoke k7q2-1843\n",
+};
+
+static bool priority(struct call *call)
+{
+    double share;
+    return call_parse(call, NULL, 0, NULL) &&
+           share_parse(call->operands.words[1], &share, &call->failure) &&
+           call_connect(call, NULL) &&
+           call_check(call, allot_set_priority(call->client, call->operands.words[0], share));
+}
+
+const struct command priority_command = {
+    .name = "priority",
+    .run = priority,
+    .usage = "ID PRIORITY",
+    .least_operands = 2,
+    .most_operands = 2,
+    .summary = "change the priority of a waiter or hold",
+    .details = "Sets a priority, from 0 to 1, the most urgent. `status` shows the ids.\n",
+    .examples = "  allot priority k7q2-1850 0.9\n",
+};
+
+static bool stop(struct call *call)
+{
+    return call_parse(call, NULL, 0, NULL) &&
+           call_connect(call, &(allot_client_options){.flags = ALLOT_NO_START}) &&
+           call_check(call, allot_stop(call->client));
+}
+
+const struct command stop_command = {
+    .name = "stop",
+    .run = stop,
+    .usage = "",
+    .summary = "stop the daemon",
+    .details = "Stops the daemon, and returns once it has gone. It saves every hold, so running\n"
+               "jobs go on if a daemon is back within the grace period.\n",
+    .examples = "  allot stop\n",
+};

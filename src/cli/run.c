@@ -1,0 +1,239 @@
+/* allot run */
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/asking.h"
+#include "cli/clock.h"
+#include "cli/holding.h"
+#include "cli/job/front.h"
+#include "cli/status_fields.h"
+
+#define DEFAULT_KILL_AFTER_US (2 * SECOND_US)
+
+enum {
+    UNSET = -1,
+    LONGEST_SHOWN_COMMAND = 200,
+};
+
+struct run {
+    struct asking asking;
+    char **words;
+    const char *script, *setup, *lease_id;
+    int64_t max_us, min_us, kill_after_us;
+    bool yields, drains_on_fail, waits_for_all;
+};
+
+#define FIELD(name) offsetof(struct run, name)
+
+static const struct option_row rows[] = {
+    {'c', "command", "STRING", option_text, FIELD(script), "run STRING through the shell"},
+    {0, "max", "DURATION", option_period, FIELD(max_us), "end the job after so long"},
+    {0, "min", "DURATION", option_duration, FIELD(min_us),
+     "keep the hold so long even if the job is shorter"},
+    {0, "kill-after", "DURATION", option_duration, FIELD(kill_after_us),
+     "the time from SIGTERM to SIGKILL (default: 2s, or a third of a shorter lease)"},
+    {0, "wait-all", NULL, option_flag, FIELD(waits_for_all),
+     "hold until every descendant has exited"},
+    {0, "hold", "ID", option_text, FIELD(lease_id),
+     "run under a lease from `take`; any claims draw on it first"},
+    {0, "setup", "STRING", option_text, FIELD(setup),
+     "run STRING first, unless the resource is set up for this group"},
+    {0, "yield", NULL, option_flag, FIELD(yields),
+     "end the job when that lets a higher priority be granted"},
+    {0, "drain-on-fail", NULL, option_flag, FIELD(drains_on_fail),
+     "drain what was held unless the job succeeds"},
+};
+
+/* ---- The command line ---- */
+
+static bool has_claims(const struct run *run)
+{
+    return asking_claim_count(&run->asking) > 0;
+}
+
+static bool check_usage(const struct run *run, struct failure *failure)
+{
+    bool has_words = run->words && run->words[0];
+    bool shapes_request =
+        run->min_us || run->asking.ttl_us || run->setup || run->yields || run->drains_on_fail;
+    const char *problem = NULL;
+    if (!has_words && !run->script)
+        problem = "no command; put it after --, as in: allot run db -- ./migrate";
+    else if (has_words && run->script)
+        problem = "-c and a command after -- are both given; remove one";
+    else if (!has_claims(run) && !run->lease_id)
+        problem = "no claim; name what the job needs, as in: allot run db -- ./migrate";
+    else if (!has_claims(run) && shapes_request)
+        problem = "--min, --ttl, --setup, --yield and --drain-on-fail need a claim besides --hold";
+    else if (run->max_us && run->min_us > run->max_us)
+        problem = "--min is longer than --max";
+    return !problem || fail(failure, FAILURE_INVALID, "%s", problem);
+}
+
+/* A job must be able to end between the last moment to renew its lease and the lease's end. */
+static bool fit_kill_after(struct run *run, int64_t ttl_us, struct failure *failure)
+{
+    if (run->kill_after_us == UNSET)
+        run->kill_after_us =
+            ttl_us ? SMALLER(DEFAULT_KILL_AFTER_US, ttl_us / 3) : DEFAULT_KILL_AFTER_US;
+    if (ttl_us && run->kill_after_us >= ttl_us)
+        return fail(failure, FAILURE_INVALID,
+                    "--kill-after %s does not fit in a lease of %s; shorten it, or lengthen --ttl",
+                    duration_exact(run->kill_after_us).text, duration_exact(ttl_us).text);
+    run->asking.options.margin_ms = holding_margin_ms(run->kill_after_us, ttl_us);
+    return true;
+}
+
+/* ---- Getting the hold ---- */
+
+/* Others see the command, and the front as its process. */
+static bool connect_as_job(struct call *call, const struct run *run, pid_t pid)
+{
+    struct buffer shown = {0};
+    text_add_plain(&shown, run->script ? run->script : run->words[0]);
+    for (size_t i = 1; !run->script && run->words[i] && shown.length < LONGEST_SHOWN_COMMAND; i++) {
+        buffer_add_text(&shown, " ");
+        text_add_plain(&shown, run->words[i]);
+    }
+    if (shown.length > LONGEST_SHOWN_COMMAND) {
+        buffer_truncate(&shown, text_cut(shown.bytes, LONGEST_SHOWN_COMMAND));
+        buffer_add_text(&shown, "...");
+    }
+    bool is_open = call_connect(
+        call, &(allot_client_options){.command = shown.length ? shown.bytes : NULL, .pid = pid});
+    buffer_free(&shown);
+    return is_open;
+}
+
+/* The front needs it before the keeper connects, so this takes a connection of its own. */
+static bool learn_ttl(struct call *call, const char *lease_id, int64_t *ttl_us)
+{
+    if (!call_connect(call, NULL))
+        return false;
+    json_t *renewal = call_for_json(call, (const char *[]){"RENEW", lease_id}, 2);
+    *ttl_us = field_number(renewal, "ttl") * MILLISECOND_US;
+    json_decref(renewal);
+    allot_close(call->client);
+    call->client = NULL;
+    return !call->failure.kind;
+}
+
+static allot_hold *attach(struct call *call, const struct run *run)
+{
+    allot_hold *hold = NULL;
+    call_check(call, allot_attach(call->client, run->lease_id, &run->asking.options, &hold));
+    return hold;
+}
+
+static allot_hold *acquire(struct call *call, struct run *run, int link)
+{
+    allot_options *options = &run->asking.options;
+    options->parent = run->lease_id;
+    options->max_ms = whole_ms(run->max_us);
+    options->min_ms = whole_ms(run->min_us);
+    options->flags |= (run->yields ? ALLOT_YIELD : 0) | (run->setup ? ALLOT_SETUP : 0) |
+                      (run->drains_on_fail ? ALLOT_DRAIN_ON_FAIL : 0);
+    return asking_wait(call, &run->asking, link);
+}
+
+/* ---- Using it ---- */
+
+static bool run_script(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
+                       const char *script)
+{
+    const char *shell = getenv("SHELL");
+    const char *words[] = {shell && *shell ? shell : "/bin/sh", "-c", script, NULL};
+    job.words = (char *const *)words;
+    return holding_run(call, keeper, hold, job);
+}
+
+static bool set_up(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
+                   const char *script)
+{
+    if (!run_script(call, keeper, hold, job, script)) {
+        if (!call->failure.kind && !call->exit_signal)
+            fail(&call->failure, FAILURE_SYSTEM,
+                 "the set-up failed with status %d, so the command was not run", call->exit_status);
+        return false;
+    }
+    call->exit_status = EXIT_UNSET;
+    return call_check(call, allot_setup_done(hold));
+}
+
+static bool use_hold(struct call *call, const struct run *run, struct keeper *keeper,
+                     allot_hold *hold)
+{
+    struct job job = {
+        .words = run->words,
+        .deadline_us = run->max_us ? clock_now_us() + run->max_us : FOREVER,
+        .kill_after_us = run->kill_after_us,
+    };
+    if (!holding_set_variables(call, hold) ||
+        (run->setup && allot_needs_setup(hold) && !set_up(call, keeper, hold, job, run->setup)))
+        return false;
+    job.is_last = true;
+    job.waits_for_all = run->waits_for_all;
+    return run->script ? run_script(call, keeper, hold, job, run->script)
+                       : holding_run(call, keeper, hold, job);
+}
+
+/* The job is over by now, so a failure to release changes nothing that its status tells of. */
+static void give_back(const struct run *run, allot_hold *hold, bool has_succeeded)
+{
+    if (!has_claims(run))
+        allot_detach(hold);
+    else if (has_succeeded)
+        allot_release(hold);
+    else
+        allot_release_failed(hold);
+}
+
+static bool run_job(struct call *call, struct run *run)
+{
+    int64_t ttl_us = run->asking.ttl_us;
+    struct keeper keeper;
+    if ((!has_claims(run) && !learn_ttl(call, run->lease_id, &ttl_us)) ||
+        !fit_kill_after(run, ttl_us, &call->failure) ||
+        !front_stay_behind(&keeper, run->kill_after_us, &call->failure) ||
+        !connect_as_job(call, run, keeper.front))
+        return false;
+
+    allot_hold *hold = has_claims(run) ? acquire(call, run, keeper.link) : attach(call, run);
+    if (!hold)
+        return false;
+    bool has_succeeded = use_hold(call, run, &keeper, hold);
+    give_back(run, hold, has_succeeded);
+    descendants_free(&keeper.descendants);
+    return has_succeeded;
+}
+
+static bool parse_and_run(struct call *call)
+{
+    struct run run = {.asking = asking_defaults(), .kill_after_us = UNSET};
+    struct option_table own = {rows, COUNT_OF(rows), &run};
+    bool has_succeeded = asking_parse(call, &run.asking, own, &run.words) &&
+                         check_usage(&run, &call->failure) && run_job(call, &run);
+    asking_free(&run.asking);
+    return has_succeeded;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .run = parse_and_run,
+    .usage = "[OPTION]... CLAIM... -- COMMAND...",
+    .summary = "run a command while holding resources",
+    .details = "Waits until all the claims can be granted together, runs the command, and gives\n"
+               "them back. The command gets ALLOT_HOLD, ALLOT_TOKEN, ALLOT_GOT and the pools'\n"
+               "variables.\n\n"
+               "A claim is NAME[LABEL,...]=COUNTxSIZE@GROUP, with all but the name optional.\n"
+               "A duration is seconds (0.5) or has units (500ms, 1h30m, 2d).\n\n"
+               "The exit status is the command's, or: 64 bad usage or never grantable, 69 no\n"
+               "daemon, 74 its store failed, 75 busy, 76 deadlock, 77 not permitted, 124 over\n"
+               "its max, 125 hold lost, 126 cannot be run, 127 not found.\n",
+    .examples = "  allot run db -- ./migrate\n"
+                "  allot run -w 5m db@read cache -c './report | mail team'\n"
+                "  allot run gpu=2 mem=16 --max 8h -- ./train\n"
+                "  allot run 'board[arm64]@fw-2' --setup ./flash --drain-on-fail -- ./test\n"
+                "  allot run -nq --min 1m nightly -- ./backup\n",
+};

@@ -1,0 +1,97 @@
+/* allot status */
+#include <locale.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/status_tables.h"
+
+/* These leave no mode behind that Ctrl-C would have to undo. */
+#define CLEAR_SCREEN "\033[H\033[2J"
+#define STOP_WRAPPING "\033[?7l"
+#define WRAP_AGAIN "\033[?7h"
+
+struct look {
+    bool as_json, watches;
+};
+
+static const struct option_row rows[] = {
+    {0, "json", NULL, option_flag, offsetof(struct look, as_json),
+     "print JSON, with the arrays resources, holds and waiters"},
+    {0, "watch", NULL, option_flag, offsetof(struct look, watches), "print it again every second"},
+};
+
+static int add_json_text(const char *text, size_t length, void *out)
+{
+    buffer_add(out, text, length);
+    return 0;
+}
+
+/* Fits the text to the window, which would else scroll its top away. */
+static void cut_to_window(struct buffer *out)
+{
+    struct winsize window;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_row < 3 || out->failed)
+        return;
+    size_t line_count = 0, kept = 0;
+    for (size_t i = 0; i < out->length; i++)
+        if (out->bytes[i] == '\n' && ++line_count == window.ws_row - 2U)
+            kept = i + 1;
+    if (line_count < window.ws_row)
+        return;
+    buffer_truncate(out, kept);
+    buffer_printf(out, "and %zu more lines\n", line_count - window.ws_row + 2);
+}
+
+static bool print_status(struct call *call, struct look look)
+{
+    json_t *status = call_for_json(call, (const char *[]){"STATUS"}, 1);
+    if (!status)
+        return false;
+    bool is_terminal = isatty(STDOUT_FILENO),
+         redraws = look.watches && is_terminal && !look.as_json;
+    struct buffer out = {0};
+    if (look.as_json) {
+        size_t layout = is_terminal && !look.watches ? JSON_INDENT(2) : JSON_COMPACT;
+        json_dump_callback(status, add_json_text, &out,
+                           layout | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+        buffer_add_text(&out, "\n");
+    } else if (redraws) {
+        buffer_add_text(&out, CLEAR_SCREEN STOP_WRAPPING);
+        status_tables(&out, status, allot_address(call->client));
+        cut_to_window(&out);
+        buffer_add_text(&out, WRAP_AGAIN);
+    } else {
+        status_tables(&out, status, allot_address(call->client));
+        buffer_add_text(&out, look.watches ? "\n" : "");
+    }
+    json_decref(status);
+    return output_write(&out, &call->failure);
+}
+
+static bool status(struct call *call)
+{
+    struct look look = {0};
+    if (!call_parse(call, rows, COUNT_OF(rows), &look) || !call_connect(call, NULL))
+        return false;
+    setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names, which are UTF-8 in any locale */
+    while (print_status(call, look)) {
+        if (!look.watches)
+            return true;
+        sleep(1);
+    }
+    return false;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .run = status,
+    .usage = "[--json] [--watch]",
+    .summary = "show the resources, holds and waiters",
+    .details = "Shows which daemon answered and who is connected to it, then its resources,\n"
+               "holds and waiters.\n",
+    .examples = "  allot status --watch\n"
+                "  allot status --json | jq -r '.holds[].id'\n",
+};
