@@ -57,7 +57,6 @@ void turns_withdraw(struct turns *turns, struct agent *agent)
     if (agent->state == AGENT_PAUSED) {
         list_remove(&turns->paused, &agent->link);
         agent->state = AGENT_IDLE;
-        agent->is_absent = true;
     } else {
         list_remove(&turns->to_tell, &agent->link);
     }
@@ -92,6 +91,7 @@ static void answer_now(struct turns *turns, struct agent *agent)
 void turns_ask(struct turns *turns, struct agent *agent)
 {
     end_presumption(turns, agent);
+    agent->has_unheard_verdict = false;
     switch (agent->state) {
     case AGENT_IDLE:
         turns_withdraw(turns, agent);
@@ -140,6 +140,8 @@ bool turns_report(struct turns *turns, struct agent *agent, bool used)
 {
     if (agent->is_presumed_working) {
         report_presumed(turns, agent);
+    } else if (agent->has_unheard_verdict) {
+        answer_now(turns, agent);
     } else if (agent->state == AGENT_LATE) {
         report_late(turns, agent, used);
     } else if (agent->state == AGENT_WORKING || agent->state == AGENT_REPORTED) {

@@ -15,6 +15,7 @@ struct agent {
     bool wants_next; /* it asked again without waiting for its verdict */
     bool is_absent;  /* it let a turn run out, so plans leave it out until it asks */
     bool is_presumed_working;
+    bool has_unheard_verdict;
     bool was_good; /* the verdict on its last step */
 
     uint64_t seniority;     /* lower for those that joined earlier */

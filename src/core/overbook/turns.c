@@ -46,10 +46,11 @@ static void tell(const struct turns *turns, struct agent *agent)
 {
     const struct turn_listener *listener = &turns->listener;
     agent->is_waiting = false;
-    if (agent->state == AGENT_IDLE)
+    if (agent->state == AGENT_IDLE || agent->has_unheard_verdict)
         listener->judged(listener->context, agent->owner, agent->was_good);
     else
         listener->admitted(listener->context, agent->owner, agent->admitted_turn);
+    agent->has_unheard_verdict = false;
 }
 
 static void admit(struct turns *turns, struct agent *agent)
@@ -124,6 +125,8 @@ static void judge(struct turns *turns, struct agent *agent, bool was_good)
         tell(turns, agent);
     else if (agent->wants_next)
         turns_ask(turns, agent);
+    else
+        agent->has_unheard_verdict = true;
 }
 
 static void close_turn(struct turns *turns)

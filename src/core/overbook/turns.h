@@ -55,7 +55,7 @@ void turns_ask(struct turns *turns, struct agent *agent);
 /* The agent will be judged. False if it has no step to report. */
 bool turns_report(struct turns *turns, struct agent *agent, bool used);
 
-/* The agent no longer waits to be admitted or judged. */
+/* The agent stops waiting. Its place is kept, and so is its verdict, until it reports again. */
 void turns_withdraw(struct turns *turns, struct agent *agent);
 
 /* The agent, newly joined, comes from before a restart and may be in the middle of a step. No turn
