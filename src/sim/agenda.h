@@ -1,0 +1,23 @@
+/* Virtual time: what is to happen, earliest first. Events are the user's own structs, copied in and
+ * out. Start with {.event_size = ...}. */
+#pragma once
+
+#include "base/tree.h"
+
+struct agenda {
+    size_t event_size;
+    struct tree entries;
+    int64_t now_us;
+    bool failed; /* an event was lost for lack of memory, so the run is void */
+};
+
+/* Events at the same time keep the order in which they were added. */
+void agenda_add(struct agenda *agenda, int64_t delay_us, const void *event);
+
+/* Takes the next event and moves the time on to it. False if there is none, or the run is void. */
+bool agenda_take(struct agenda *agenda, void *event);
+
+/* When the next event is due, or INT64_MAX. */
+int64_t agenda_next_us(const struct agenda *agenda);
+
+void agenda_free(struct agenda *agenda);

@@ -1,0 +1,48 @@
+/* Who wants what. Every user wants k resources, and every resource is wanted by v users, or by
+ * fewer where the users do not divide evenly. Where there is room, no two users share more than one
+ * resource: that gives each as many rivals as it can have. */
+#pragma once
+
+#include "base/random.h"
+
+#define NO_USER UINT32_MAX
+
+enum {
+    MOST_WANTED = 8, /* k */
+    MOST_RIVALS = 16 /* v */
+};
+
+struct network {
+    uint32_t user_count, resource_count, k, v;
+    uint32_t *wanted; /* k resources for each user */
+    uint32_t *rivals; /* v users for each resource, then NO_USER if there are fewer */
+    bool has_rising_priorities;
+};
+
+/* Fills in a network whose `user_count`, `k` and `v` are set. Free it even after a failure. */
+bool network_wire(struct network *network, struct random *random);
+void network_free(struct network *network);
+
+static inline const uint32_t *network_wanted(const struct network *network, uint32_t user)
+{
+    return &network->wanted[(size_t)user * network->k];
+}
+
+static inline const uint32_t *network_rivals(const struct network *network, uint32_t resource)
+{
+    return &network->rivals[(size_t)resource * network->v];
+}
+
+/* 1, or with rising priorities 1/n for the first of n users up to 1 for the last. */
+static inline double network_priority(const struct network *network, uint32_t user)
+{
+    return network->has_rising_priorities ? (user + 1.0) / network->user_count : 1;
+}
+
+/* Where `user` is among the rivals for the `nth` resource it wants: an index like those of
+ * `rivals`, for whatever the two keep between them. */
+size_t network_link(const struct network *network, uint32_t user, uint32_t nth);
+
+/* The paper's selection: the index in whose share of the summed priorities a uniform draw falls.
+ * Returns `count` if all are 0. */
+uint32_t select_by_priority(const float *priorities, uint32_t count, struct random *random);

@@ -1,0 +1,130 @@
+#include "sim/replay/cells.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "core/limits.h"
+#include "format/claim.h"
+#include "format/duration.h"
+#include "format/number.h"
+
+#define DIGITS "0123456789"
+
+/* Whether the mark stands where one between thousands would. */
+static bool could_group(const char *text, const char *mark)
+{
+    size_t before = strspn(text, DIGITS);
+    return text[0] != '0' && before >= 1 && before <= 3 && strspn(mark + 1, DIGITS) == 3;
+}
+
+bool cell_normalize_number(char *text, struct number_style style, struct failure *failure)
+{
+    char other_mark = style.decimal_mark == '.' ? ',' : '.';
+    const char *other = strchr(text, other_mark);
+    bool groups = other && could_group(text, other);
+    if (groups && !style.is_stated)
+        return fail(failure, FAILURE_INVALID,
+                    "the %c in \"%s\" could mark decimals or thousands; give --decimal point or "
+                    "--decimal comma",
+                    other_mark, text);
+    char *end = text;
+    for (const char *next = text; *next; next++)
+        if (!groups || *next != other_mark)
+            *end++ = (char)(*next == ',' ? '.' : *next);
+    *end = '\0';
+    return true;
+}
+
+static bool scale(double factor, int64_t unit_us, int64_t *duration_us, struct failure *failure)
+{
+    double product = round(factor * (double)unit_us);
+    if (!(product >= 0 && product <= (double)LONGEST_DURATION_US))
+        return fail(failure, FAILURE_INVALID, "it must be from 0 to 100 years");
+    *duration_us = (int64_t)product;
+    return true;
+}
+
+static bool parse_clock(char *text, int64_t *duration_us, struct failure *failure)
+{
+    const char *hours = strsep(&text, ":"), *minutes = strsep(&text, ":");
+    uint64_t hour_count, minute_count;
+    double seconds;
+    if (!text || !number_parse(hours, &hour_count, NULL) ||
+        !number_parse(minutes, &minute_count, NULL) || !real_parse(text, &seconds, NULL) ||
+        minute_count >= 60 || seconds < 0 || seconds >= 60)
+        return fail(failure, FAILURE_INVALID,
+                    "write a time as H:MM:SS, or with its date as 2024-05-31 13:45:00");
+    return scale((double)hour_count * 3600 + (double)minute_count * 60 + seconds, 1000000,
+                 duration_us, failure);
+}
+
+bool cell_duration(char *text, struct number_style style, int64_t *duration_us,
+                   struct failure *failure)
+{
+    char *unit = text;
+    text = text_trim(strsep(&unit, "*"));
+    if (!cell_normalize_number(text, style, failure))
+        return false;
+    double number;
+    int64_t unit_us = 1000000;
+    if (unit)
+        return real_parse(text, &number, failure) &&
+               duration_parse(text_trim(unit), &unit_us, failure) &&
+               scale(number, unit_us, duration_us, failure);
+    if (real_parse(text, &number, NULL))
+        return scale(number, unit_us, duration_us, failure);
+    return strchr(text, ':') ? parse_clock(text, duration_us, failure)
+                             : duration_parse(text, duration_us, failure);
+}
+
+/* What may follow the minutes: seconds, their fraction, and a zone. Returns where it ends. */
+static const char *parse_seconds_and_zone(const char *text, struct tm *time, double *seconds)
+{
+    char *end;
+    if (text[0] == ':' && isdigit((unsigned char)text[1])) {
+        *seconds = strtod(text + 1, &end);
+        text = end;
+    }
+    const char *after_zone = strptime(text, "%z", time);
+    return after_zone ? after_zone : text;
+}
+
+bool cell_time(char *text, struct number_style style, int64_t *time_us, struct failure *failure)
+{
+    struct tm time = {0};
+    const char *rest = strspn(text, DIGITS) == 4 ? strptime(text, "%Y-%m-%d", &time) : NULL;
+    if (!rest && !strchr(text, '/'))
+        return cell_duration(text, style, time_us, failure);
+
+    double seconds = 0;
+    if (rest && *rest) {
+        char *comma = strchr(text, ',');
+        if (comma)
+            *comma = '.';
+        rest = strptime(rest + (*rest == 'T'), " %H:%M", &time);
+        rest = rest ? parse_seconds_and_zone(rest, &time, &seconds) : NULL;
+    }
+    if (!rest || *rest || seconds >= 61 || time.tm_year < 70 || time.tm_year > 300)
+        return fail(failure, FAILURE_INVALID, "write a date and time as 2024-05-31 13:45:00");
+    long zone_s = time.tm_gmtoff;
+    *time_us = ((int64_t)timegm(&time) - zone_s) * 1000000 + llround(seconds * 1e6);
+    return true;
+}
+
+bool cell_share(char *text, struct number_style style, double *share, struct failure *failure)
+{
+    if (!cell_normalize_number(text, style, failure))
+        return false;
+    size_t length = strlen(text);
+    if (length == 0 || text[length - 1] != '%')
+        return share_parse(text, share, failure);
+    text[length - 1] = '\0';
+    if (!real_parse(text_trim(text), share, failure))
+        return false;
+    *share /= 100;
+    return (*share >= 0 && *share <= 1) ||
+           fail(failure, FAILURE_INVALID, "it must be from 0 to 100%%");
+}

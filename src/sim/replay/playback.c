@@ -1,0 +1,106 @@
+#include "sim/replay/playback.h"
+
+#include "sim/agenda.h"
+#include "sim/home.h"
+
+struct event {
+    enum {
+        IS_SET_UP,
+        IS_DONE
+    } kind;
+    uint64_t hold;
+};
+
+struct playback {
+    const struct playback_spec *spec;
+    struct outcome *outcomes;
+    struct home home;
+    struct agenda agenda;
+};
+
+/* A job's wait lasts until it can work, so it takes in a set-up of its own. A definition's `max`
+ * ends it as it would end `allot run`. */
+static void observe(void *context, const struct effect *effect)
+{
+    struct playback *playback = context;
+    if (effect->kind != EFFECT_GRANTED)
+        return;
+    struct request_view hold = request_view(effect->request);
+    struct outcome *outcome = hold.context;
+    const struct job *job = &playback->spec->trace->jobs[outcome - playback->outcomes];
+    int64_t setup_us = hold.must_set_up ? playback->spec->setup_us : 0;
+    int64_t length_us = SMALLER(setup_us + job->hold_us, hold.max_us);
+    *outcome = (struct outcome){.has_set_up = hold.must_set_up,
+                                .wait_us = hold.waited_us + setup_us,
+                                .end_us = playback->agenda.now_us + length_us};
+    if (hold.must_set_up)
+        agenda_add(&playback->agenda, setup_us, &(struct event){IS_SET_UP, hold.id});
+    agenda_add(&playback->agenda, length_us, &(struct event){IS_DONE, hold.id});
+}
+
+static void play_until(struct playback *playback, int64_t until_us)
+{
+    struct arbiter *arbiter = playback->home.arbiter;
+    struct event event;
+    while (agenda_next_us(&playback->agenda) <= until_us &&
+           agenda_take(&playback->agenda, &event)) {
+        arbiter_advance(arbiter, playback->agenda.now_us);
+        if (event.kind == IS_SET_UP)
+            arbiter_ready(arbiter, event.hold, NULL);
+        else
+            arbiter_release(arbiter, event.hold, CAUSE_RELEASED, NULL);
+    }
+}
+
+static bool ask(struct playback *playback, size_t index, struct failure *failure)
+{
+    const struct trace *trace = playback->spec->trace;
+    const struct job *job = &trace->jobs[index];
+    playback->agenda.now_us = job->at_us;
+    arbiter_advance(playback->home.arbiter, job->at_us);
+
+    struct job_claims claims;
+    bool ok = job_claims_parse(trace, job, &claims, failure);
+    struct request_spec spec = {.claims = claims.specs,
+                                .claim_count = claims.count,
+                                .priority = job->priority,
+                                .wait_us = FOREVER,
+                                .context = &playback->outcomes[index]};
+    for (size_t i = 0; i < claims.count; i++)
+        spec.can_set_up |= claims.specs[i].group != NULL;
+    ok = ok && arbiter_ask(playback->home.arbiter, playback->home.client, &spec, failure);
+    job_claims_free(&claims);
+    return ok;
+}
+
+static bool play(struct playback *playback, struct failure *first_refusal, struct failure *failure)
+{
+    const struct trace *trace = playback->spec->trace;
+    for (size_t i = 0; i < trace->job_count; i++) {
+        play_until(playback, trace->jobs[i].at_us);
+        playback->outcomes[i] = (struct outcome){.is_refused = true};
+        if (!ask(playback, i, failure)) {
+            if (failure->kind == FAILURE_MEMORY)
+                return false;
+            if (!first_refusal->kind)
+                fail(first_refusal, failure->kind, "%s:%zu: %s", trace->path, trace->jobs[i].line,
+                     failure->text);
+        }
+        if (i % 1024 == 0)
+            progress_update(playback->spec->progress, (double)i / (double)trace->job_count);
+    }
+    play_until(playback, FOREVER);
+    return !playback->agenda.failed || fail_memory(failure);
+}
+
+bool playback_run(const struct playback_spec *spec, struct outcome *outcomes,
+                  struct failure *first_refusal, struct failure *failure)
+{
+    struct playback playback = {spec, outcomes, .agenda = {.event_size = sizeof(struct event)}};
+    struct arbiter_options options = {spec->seed, observe, .context = &playback};
+    bool ok = home_open(&playback.home, &options, spec->definitions, failure) &&
+              play(&playback, first_refusal, failure);
+    home_close(&playback.home);
+    agenda_free(&playback.agenda);
+    return ok;
+}

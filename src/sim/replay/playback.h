@@ -1,0 +1,23 @@
+/* A trace played through the product's arbiter. */
+#pragma once
+
+#include "sim/progress.h"
+#include "sim/replay/trace.h"
+
+struct outcome {
+    bool is_refused; /* these definitions can never grant it */
+    bool has_set_up;
+    int64_t wait_us, end_us;
+};
+
+struct playback_spec {
+    const struct trace *trace;
+    const struct definition_change *definitions;
+    int64_t setup_us; /* what each change of group takes, before the group can work */
+    uint64_t seed;
+    struct progress *progress;
+};
+
+/* Fills in an outcome for each job. `first_refusal` says why the first was refused, if one was. */
+bool playback_run(const struct playback_spec *spec, struct outcome *outcomes,
+                  struct failure *first_refusal, struct failure *failure);

@@ -1,0 +1,30 @@
+/* Rows of results, printed as an aligned table, as CSV or as JSON. */
+#pragma once
+
+#include <jansson.h>
+
+#include "format/options.h"
+
+struct report {
+    bool as_json, as_csv;
+    uint64_t seed;
+
+    json_t *rows;     /* of objects, all with the same keys */
+    json_t *decimals; /* by key, for columns that have a fixed number */
+    bool failed;
+};
+
+/* The options that every command has: --seed, --json and --csv. Sets their defaults. */
+struct option_table report_options(struct report *report);
+
+void report_begin_row(struct report *report);
+void report_text(struct report *report, const char *column, const char *text);
+
+/* NAN leaves the cell empty. With `decimals` below 0, as many are shown as it takes. */
+void report_number(struct report *report, const char *column, double number, int decimals);
+
+bool report_print(const struct report *report, struct failure *failure);
+void report_free(struct report *report);
+
+/* Writes `text` to standard output, and frees it. */
+bool print_and_free(struct buffer *text, struct failure *failure);

@@ -1,0 +1,30 @@
+/* The paper's model. Agents start half needing a unit and half not. An admitted agent may flip, and
+ * then steps; a paused one does neither. A wasted turn keeps its flips and gains no step. */
+#pragma once
+
+#include "core/overbook/turns.h"
+#include "sim/experiment.h"
+
+/* How an agent's chance of flipping is drawn, uniformly around the mean. */
+enum spread {
+    SPREAD_NONE,
+    SPREAD_EACH_STEP,
+    SPREAD_EACH_AGENT,
+};
+
+struct crowd_spec {
+    struct turn_rules rules; /* OVERBOOK_NONE: a scheduler that knows the future */
+    size_t agents, steps, runs;
+    double flip_chance;
+    enum spread spread;
+    double surge_chance; /* of a turn in which every step needs a unit */
+};
+
+/* Each is a mean over the runs. Times are in turns. */
+struct crowd_result {
+    double mean_time, longest_time, wasted;
+    double use; /* the share of the units that good turns used */
+};
+
+bool crowd_run(const struct crowd_spec *spec, struct random random, struct progress *progress,
+               struct crowd_result *result, struct failure *failure);

@@ -1,0 +1,117 @@
+"""allot-sim replay: waits that can be worked out by hand, from files as people save them."""
+import json
+import subprocess
+
+import pytest
+
+from harness import BUILD
+
+# On one GPU these wait 0, 9.5 and 18 s; on two, 0, 0 and 8 s.
+TRACE = "at,hold,claims\n0,10,gpu\n0.5,10,gpu\n2,1.5,gpu\n"
+
+
+@pytest.fixture
+def replay(sandbox):
+    (sandbox / "one.yaml").write_text("resources:\n  gpu: {members: [0]}\n")
+    (sandbox / "two.yaml").write_text("resources:\n  gpu: {members: [0, 1]}\n")
+
+    def run(trace, *options):
+        (sandbox / "t.csv").write_bytes(trace if isinstance(trace, bytes) else trace.encode())
+        return subprocess.run([BUILD / "bin" / "allot-sim", "replay", "t.csv", *options],
+                              cwd=sandbox, capture_output=True, text=True, timeout=60)
+
+    return run
+
+
+@pytest.fixture
+def results(replay):
+    def run(trace, *options):
+        done = replay(trace, "--json", *options)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return run
+
+
+def waits(row):
+    return row["requests"], row["median_wait_s"], row["longest_wait_s"], row["end_s"]
+
+
+def test_one_more_gpu(results):
+    one, two = results(TRACE, "--resources", "one.yaml", "--resources", "two.yaml")
+    assert waits(one) == (3, 9.5, 18, 21.5)
+    assert waits(two) == (3, 0, 8, 11.5)
+
+
+@pytest.mark.parametrize("trace", [
+    "\ufeff" + TRACE.replace("\n", "\r\n"),
+    TRACE.replace("\n", "\r"),
+    TRACE.rstrip(),
+    TRACE.replace(",", "\t"),
+    TRACE.replace(",", ";"),
+    "sep=;\n" + TRACE.replace(",", ";").replace(".", ","),
+    "Jobs of May,,\n\n" + TRACE.replace("\n", ",,\n,,\n"),
+    ' Claims , AT ,Hold,note\n"gpu",2,1.5\ngpu, 0 ,10,"a, ""b""\nc"\ngpu,500ms,1e1,\n',
+    "at,hold,claims\n9:00:00,0:00:10,gpu\n9:00:00.5,10s,gpu\n9:00:02,1500ms,gpu\n",
+    "at,hold,claims\n2024-05-31 23:59:59,10,gpu\n2024-05-31T23:59:59.5Z,10,gpu\n"
+    "2024-06-01T02:00:01+02:00,1.5,gpu\n",
+    "at,hold,claims\n1717200000,10,gpu\n1717200000.5,10,gpu\n1717200002,1.5,gpu\n",
+])
+def test_files_as_people_save_them(results, trace):
+    assert waits(results(trace)[0]) == (3, 9.5, 18, 21.5)
+
+
+def test_a_foreign_trace_with_groups(results):
+    trace = "t_ms,model,tokens\n" + "".join(
+        f"{i},{model} 7b,50\n" for i, model in enumerate("ABAACABC"))
+    total, *by_model = results(
+        trace, "--at", "{t_ms}ms", "--hold", "{tokens}*20ms", "--claims", "gpu@{model}",
+        "--setup", "2s", "--by", "{model}", "--resources", "one.yaml")
+    assert (total["changes"], total["end_s"]) == (3, 9)
+    assert [(row["by"], row["requests"]) for row in by_model] == [
+        ("A 7b", 4), ("B 7b", 2), ("C 7b", 2)]
+
+
+def test_priority_and_whole_requests(results):
+    trace = "at,hold,claims,priority,who\n0,5,a,,x\n1,5,a,0.1,low\n2,5,a b,90%,urgent\n"
+    _, low, urgent, _ = results(trace, "--by", "{who}")
+    assert (urgent["mean_wait_s"], low["mean_wait_s"]) == (3, 9)
+
+
+def test_requests_that_can_never_be_met_are_counted_and_explained(replay):
+    done = replay(TRACE + "3,1,gpu=2\n", "--resources", "one.yaml", "--json")
+    assert json.loads(done.stdout)[0]["refused"] == 1
+    assert "t.csv:5: gpu=2 can never be granted" in done.stderr
+
+
+def test_thousands_are_never_guessed(replay, results):
+    trace = 'at,hold,claims\n0,"1,250",a\n'
+    assert "--decimal" in replay(trace).stderr
+    assert results(trace, "--decimal", "point")[0]["end_s"] == 1250
+    assert results(trace, "--decimal", "comma")[0]["end_s"] == 1.25
+
+
+def test_users_text_stays_text(replay):
+    trace = "at,hold,claims,who\n0,1,a,=1+1\n0,1,a,\x1b[2J\n"
+    assert '"\'=1+1"' in replay(trace, "--by", "{who}", "--csv").stdout
+    assert "\\x1b[2J" in replay(trace, "--by", "{who}").stdout
+
+
+@pytest.mark.parametrize("trace, complaint", [
+    ("", "no header"),
+    ("at,hold,claims\n", "no rows"),
+    ("Title\nt_ms,hold,claims\n0,1,a\n", 't.csv:2: no column "at" among t_ms, hold, claims'),
+    ("at,hold,claims,At\n0,1,a,0\n", "two columns"),
+    (TRACE + "\n3,soon,gpu\n", 't.csv:6: hold "soon"'),
+    (TRACE + "3,-1,gpu\n", 't.csv:5: hold "-1"'),
+    (TRACE + "3,1\n", 't.csv:5: claims "": it is empty'),
+    (TRACE + "3,1,gpu=x\n", 't.csv:5: claims "gpu=x"'),
+    (TRACE + "01/02/2024 10:00,1,gpu\n", "2024-05-31"),
+    (TRACE + "3,1,board[a,b]\n", "t.csv:5: 4 cells under a header of 3"),
+    (TRACE + '3,1,"gpu\n4,1,gpu\n', "t.csv:5: a quote is never closed"),
+    (TRACE.encode("utf-16"), "UTF-8"),
+])
+def test_bad_files_name_the_line_and_the_cause(replay, trace, complaint):
+    done = replay(trace)
+    assert (done.returncode, done.stdout) == (64, "")
+    assert complaint in done.stderr
