@@ -1,0 +1,66 @@
+"""Runs allot beside its peers, prints Markdown, and draws a plot."""
+import argparse
+import os
+import pathlib
+import platform
+import re
+import resource
+import signal
+import sys
+
+import report
+from rows import ROWS, replay
+from servers import ROOT, Servers
+
+
+def read_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help=f"default all: {', '.join(ROWS)}, replay"
+    )
+    parser.add_argument(
+        "--trace", metavar="CSV", help="the requests for replay; see docs/performance.md"
+    )
+    parser.add_argument(
+        "--plot", metavar="SVG", type=pathlib.Path, default=ROOT / "build/bench/plot.svg"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - {*ROWS, "replay"}:
+        parser.error(
+            f"there is no row {', '.join(unknown)}; the rows are {', '.join(ROWS)}, replay"
+        )
+    if "replay" in arguments.rows and not arguments.trace:
+        parser.error("replay needs --trace")
+    return arguments
+
+
+def describe_machine() -> str:
+    models = re.findall(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
+    cores, kernel = len(os.sched_getaffinity(0)), platform.release().split("-")[0]
+    model = models[0] if models else platform.machine()
+    return f"Measured on {cores} cores of {model}, Linux {kernel}."
+
+
+def main() -> None:
+    arguments = read_arguments()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    for name in [name for name in os.environ if name.startswith(("ALLOT_", "ETCD_", "PG"))]:
+        del os.environ[name]
+
+    print(describe_machine())
+    lines: list[report.Line] = []
+    with Servers() as servers:
+        for name in [name for name in arguments.rows or ROWS if name in ROWS]:
+            for line in ROWS[name](servers):
+                print(line if lines else f"\n{report.HEADING}\n{line}", flush=True)
+                lines.append(line)
+        if arguments.trace and "replay" in (arguments.rows or ["replay"]):
+            print("", *replay(servers, arguments.trace), sep="\n")
+    if report.plot(lines, arguments.plot):
+        print(f"The plot is in {arguments.plot}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
