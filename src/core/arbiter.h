@@ -85,7 +85,8 @@ void arbiter_advance(struct arbiter *arbiter, int64_t now_us);
 /* When arbiter_advance() next has something to do, or FOREVER. */
 int64_t arbiter_deadline_us(const struct arbiter *arbiter);
 
-/* The grace period: nothing is granted before `until_us`, and no wait passes. */
+/* The grace period: nothing is granted before `until_us`, and no wait passes. FOREVER lasts
+ * until the next call. */
 void arbiter_pause(struct arbiter *arbiter, int64_t until_us);
 
 /* ---- Clients ---- */

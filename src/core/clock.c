@@ -40,13 +40,20 @@ int64_t arbiter_deadline_us(const struct arbiter *arbiter)
     return SMALLER(request ? request->deadline_us : FOREVER, alarm ? alarm->at_us : FOREVER);
 }
 
+/* When to look again at a wait that has passed during the pause, whose end may not be known. */
+static int64_t after_pause_us(const struct arbiter *arbiter)
+{
+    int64_t end_us = arbiter->end_of_pause.at_us;
+    return end_us == FOREVER ? arbiter->now_us + 100000 : end_us;
+}
+
 static void time_out(struct arbiter *arbiter, struct request *request)
 {
     clock_set_deadline(arbiter, request, FOREVER);
     if (request->token)
         hold_time_out(arbiter, request);
     else if (is_paused(arbiter))
-        clock_set_deadline(arbiter, request, arbiter->end_of_pause.at_us);
+        clock_set_deadline(arbiter, request, after_pause_us(arbiter));
     else
         waiter_time_out(arbiter, waiter_of(request));
 }

@@ -195,6 +195,7 @@ struct arbiter {
 
     struct tree timers, alarms;
     struct alarm end_of_pause;
+    bool is_paused;
 
     struct agenda agenda;
 
@@ -264,7 +265,7 @@ static inline struct request *parent_of(const struct request *request)
 
 static inline bool is_paused(const struct arbiter *arbiter)
 {
-    return tree_is_linked(&arbiter->end_of_pause.node);
+    return arbiter->is_paused;
 }
 
 static inline void emit(struct arbiter *arbiter, struct effect effect)

@@ -104,6 +104,7 @@ static void place_orphan(struct arbiter *arbiter, struct request *hold)
 
 static void resume(struct arbiter *arbiter, __attribute__((unused)) struct alarm *alarm)
 {
+    arbiter->is_paused = false;
     for (struct annex *first;
          (first = LIST_HEAD_OF(&arbiter->orphans, struct annex, among_children));)
         place_orphan(arbiter, first->request);
@@ -112,6 +113,7 @@ static void resume(struct arbiter *arbiter, __attribute__((unused)) struct alarm
 
 void arbiter_pause(struct arbiter *arbiter, int64_t until_us)
 {
+    arbiter->is_paused = true;
     arbiter->end_of_pause.ring = resume;
     clock_set_alarm(arbiter, &arbiter->end_of_pause, until_us);
     arbiter_advance(arbiter, arbiter->now_us);
