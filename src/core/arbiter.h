@@ -229,3 +229,7 @@ bool arbiter_define(struct arbiter *arbiter, const struct definition_change *cha
 bool arbiter_drain(struct arbiter *arbiter, const char *name, const char *reason,
                    struct failure *failure);
 bool arbiter_undrain(struct arbiter *arbiter, const char *name, struct failure *failure);
+
+/* A drain outlives definitions, so one from an earlier run may name what is no longer known. */
+bool arbiter_restore_drain(struct arbiter *arbiter, const char *name, const char *reason,
+                           struct failure *failure);

@@ -17,6 +17,8 @@ static bool earlier_alarm(const struct tree_node *a, const struct tree_node *b)
 
 void clock_set_deadline(struct arbiter *arbiter, struct request *request, int64_t deadline_us)
 {
+    if (waiter_of(request))
+        list_remove(&arbiter->late, &waiter_of(request)->among_late);
     if (request->deadline_us == deadline_us)
         return;
     tree_remove(&arbiter->timers, &request->timer);
@@ -40,20 +42,13 @@ int64_t arbiter_deadline_us(const struct arbiter *arbiter)
     return SMALLER(request ? request->deadline_us : FOREVER, alarm ? alarm->at_us : FOREVER);
 }
 
-/* When to look again at a wait that has passed during the pause, whose end may not be known. */
-static int64_t after_pause_us(const struct arbiter *arbiter)
-{
-    int64_t end_us = arbiter->end_of_pause.at_us;
-    return end_us == FOREVER ? arbiter->now_us + 100000 : end_us;
-}
-
 static void time_out(struct arbiter *arbiter, struct request *request)
 {
     clock_set_deadline(arbiter, request, FOREVER);
     if (request->token)
         hold_time_out(arbiter, request);
     else if (is_paused(arbiter))
-        clock_set_deadline(arbiter, request, after_pause_us(arbiter));
+        list_append(&arbiter->late, &waiter_of(request)->among_late);
     else
         waiter_time_out(arbiter, waiter_of(request));
 }

@@ -73,8 +73,8 @@ void drain_after_failure(struct arbiter *arbiter, const struct request *hold, en
     }
 }
 
-bool arbiter_drain(struct arbiter *arbiter, const char *name, const char *reason,
-                   struct failure *failure)
+static bool drain_by_name(struct arbiter *arbiter, const char *name, const char *reason,
+                          bool must_be_known, struct failure *failure)
 {
     if (reason && !reason[0])
         reason = NULL;
@@ -85,7 +85,7 @@ bool arbiter_drain(struct arbiter *arbiter, const char *name, const char *reason
         return fail_memory(failure);
 
     char *copy = NULL;
-    bool is_known = claim_name_is_known(arbiter, resource, failure);
+    bool is_known = !must_be_known || claim_name_is_known(arbiter, resource, failure);
     bool has_memory =
         is_known && resource_detail(resource) && (!reason || (copy = memory_copy_text(reason)));
     if (has_memory)
@@ -98,6 +98,18 @@ bool arbiter_drain(struct arbiter *arbiter, const char *name, const char *reason
     resource_drop(arbiter, resource);
     settle(arbiter);
     return has_memory;
+}
+
+bool arbiter_drain(struct arbiter *arbiter, const char *name, const char *reason,
+                   struct failure *failure)
+{
+    return drain_by_name(arbiter, name, reason, true, failure);
+}
+
+bool arbiter_restore_drain(struct arbiter *arbiter, const char *name, const char *reason,
+                           struct failure *failure)
+{
+    return drain_by_name(arbiter, name, reason, false, failure);
 }
 
 void drain_lift(struct arbiter *arbiter, struct resource *resource)

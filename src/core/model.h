@@ -195,6 +195,7 @@ struct arbiter {
 
     struct tree timers, alarms;
     struct alarm end_of_pause;
+    struct list late; /* waiters whose wait ran out during the pause */
     bool is_paused;
 
     struct agenda agenda;

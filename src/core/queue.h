@@ -68,7 +68,7 @@ struct waiter {
     bool needs_drained, is_overdue, is_setting_aside, is_next;
     struct tree_node to_review;
 
-    struct list_link among_nested, among_changed;
+    struct list_link among_nested, among_late, among_changed;
     size_t round;  /* of a nested waiter: its turn in an order in which all can be granted */
     uint64_t seen; /* scratch for deadlock.c */
     bool goes_past_again;

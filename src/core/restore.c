@@ -108,6 +108,8 @@ static void resume(struct arbiter *arbiter, __attribute__((unused)) struct alarm
     for (struct annex *first;
          (first = LIST_HEAD_OF(&arbiter->orphans, struct annex, among_children));)
         place_orphan(arbiter, first->request);
+    LIST_EACH (waiter, &arbiter->late, struct waiter, among_late)
+        clock_set_deadline(arbiter, waiter->request, arbiter->now_us);
     arbiter->agenda.must_review_nested = true;
 }
 

@@ -87,6 +87,7 @@ static void stop(struct arbiter *arbiter, struct waiter *waiter)
 {
     leave_places(arbiter, waiter);
     nested_leave(arbiter, waiter);
+    list_remove(&arbiter->late, &waiter->among_late);
     count(arbiter, waiter->request, -1);
     waiter->request->annex->waiter = NULL;
     free(waiter);
