@@ -85,8 +85,8 @@ void call_redefine(struct run *run, int resource, const struct model_resource *d
 {
     struct attempt attempt = {0};
     run->model.resources[resource] = *defined;
-    EACH_ENTRY(waiter, &run->model, WAITER)
-    note_patience(&run->model, waiter);
+    EACH_ENTRY (waiter, &run->model, WAITER)
+        note_patience(&run->model, waiter);
     define(run, resource, &attempt);
     expect_success(run, &attempt);
 }
@@ -364,8 +364,7 @@ static struct entry *revive_stale_hold(struct run *run)
 {
     struct model *model = &run->model;
     struct entry *stale = draw_entry(run, entries_in(model, UNUSED));
-    EACH_ENTRY(hold, model, HOLD)
-    {
+    EACH_ENTRY (hold, model, HOLD) {
         for (int lock = 0; lock < LOCKS && stale; lock++) {
             struct model_share old = model->last_ended.shares[lock][0], new = hold->shares[lock][0];
             if (!old.count || !new.count || can_share(old, new) ||
@@ -387,8 +386,8 @@ void call_restart(struct run *run, int grace_ticks)
     uint64_t next_number = arbiter_next_number(model->arbiter);
     trace(model, "restart with a grace period of %d", grace_ticks);
     arbiter_destroy(model->arbiter);
-    EACH_ENTRY(waiter, model, WAITER)
-    retire(model, waiter);
+    EACH_ENTRY (waiter, model, WAITER)
+        retire(model, waiter);
     for (int resource = 0; resource < RESOURCES; resource++)
         for (int member = 0; member < MEMBERS; member++)
             model->resources[resource].member[member].set_up_for = 0;

@@ -11,9 +11,9 @@ static entry_set stuck(struct model *model, bool assumes_the_worst)
                                    .counts_drained = assumes_the_worst};
         if (!assumes_the_worst)
             in_way.holds &= ~entries_in(model, LINGERING);
-        EACH_ENTRY(waiter, model, WAITER)
-        if (draws_on_parent(waiter) ? !assumes_the_worst : fits(model, &waiter->wish, in_way))
-            waiters &= ~only(model, waiter);
+        EACH_ENTRY (waiter, model, WAITER)
+            if (draws_on_parent(waiter) ? !assumes_the_worst : fits(model, &waiter->wish, in_way))
+                waiters &= ~only(model, waiter);
     } while (waiters != before);
     return waiters;
 }

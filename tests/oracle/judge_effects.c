@@ -92,8 +92,7 @@ static void judge_exclusion(struct model *model, const struct entry *hold, int r
     REQUIRE(model, is_inherited || !defined->member[member].is_drained, "%s is drained", name);
     if (defined->kind == KIND_COUNTER)
         return;
-    EACH_ENTRY(other, model, HOLD)
-    {
+    EACH_ENTRY (other, model, HOLD) {
         struct model_share theirs = other->shares[resource][member];
         seats += theirs.count && !can_inherit(other, resource, member);
         if (!theirs.count || other == hold || is_ancestor(other, hold))
@@ -153,8 +152,7 @@ static void judge_order(struct model *model, const struct entry *hold)
         if (model->resources[claim->resource].order != ORDER_FAIR || claim->group)
             return;
     }
-    EACH_ENTRY(rival, model, WAITER)
-    {
+    EACH_ENTRY (rival, model, WAITER) {
         bool ranks_higher = rival->wish.priority == hold->wish.priority
                                 ? rival->asked_step < hold->asked_step
                                 : rival->wish.priority > hold->wish.priority;
@@ -167,8 +165,7 @@ static void judge_order(struct model *model, const struct entry *hold)
 
 static void count_overtaking(struct model *model, const struct entry *hold)
 {
-    EACH_ENTRY(waiter, model, WAITER)
-    {
+    EACH_ENTRY (waiter, model, WAITER) {
         for (int i = 0; i < hold->wish.claim_count; i++)
             waiter->overtaken += waiter->asked_step < hold->asked_step &&
                                  claims_resource(waiter, hold->wish.claims[i].resource);
@@ -215,12 +212,11 @@ static void judge_grant(struct model *model, struct entry *hold, const struct re
 static bool keeps_passing_a_waiter(struct model *model, const struct entry *nested)
 {
     entry_set outer = outer_holds(model, nested);
-    EACH_ENTRY(waiter, model, WAITER)
-    {
+    EACH_ENTRY (waiter, model, WAITER) {
         bool all_came_later = waiter != nested && waiter->may_be_overdue;
-        EACH_ENTRY(hold, model, HOLD)
-        if (outer & only(model, hold) && hold->granted_step < waiter->asked_step)
-            all_came_later = false;
+        EACH_ENTRY (hold, model, HOLD)
+            if (outer & only(model, hold) && hold->granted_step < waiter->asked_step)
+                all_came_later = false;
         if (all_came_later)
             return true;
     }
@@ -259,12 +255,12 @@ static void judge_refusal(struct model *model, struct entry *waiter, const struc
 
 static bool is_wanted(struct model *model, const struct entry *hold)
 {
-    EACH_ENTRY(waiter, model, WAITER)
-    for (int i = 0; i < hold->wish.claim_count; i++)
-        if (claims_resource(waiter, hold->wish.claims[i].resource) &&
-            (hold->wish.gives_way == GIVES_WAY_TO_ANYONE ||
-             waiter->wish.priority > hold->wish.priority))
-            return hold->wish.gives_way != GIVES_WAY_NEVER;
+    EACH_ENTRY (waiter, model, WAITER)
+        for (int i = 0; i < hold->wish.claim_count; i++)
+            if (claims_resource(waiter, hold->wish.claims[i].resource) &&
+                (hold->wish.gives_way == GIVES_WAY_TO_ANYONE ||
+                 waiter->wish.priority > hold->wish.priority))
+                return hold->wish.gives_way != GIVES_WAY_NEVER;
     return false;
 }
 
@@ -274,6 +270,11 @@ static void judge_warning(struct model *model, struct entry *hold, enum cause ca
     REQUIRE(model, cause == CAUSE_WANTED ? is_wanted(model, hold) : hold->is_revoked,
             "#%" PRIu64 " is wrongly warned", hold->id);
     hold->is_warned = true;
+
+    /* What it gives up is set aside for whoever wanted it. */
+    EACH_ENTRY (waiter, model, WAITER)
+        for (int i = 0; i < hold->wish.claim_count; i++)
+            waiter->may_be_overdue |= claims_resource(waiter, hold->wish.claims[i].resource);
 }
 
 static void judge_end(struct model *model, struct entry *hold, enum cause cause)
@@ -286,7 +287,8 @@ static void judge_end(struct model *model, struct entry *hold, enum cause cause)
     if (hold->wish.drain_on_fail && cause != CAUSE_RELEASED)
         for (int resource = 0; resource < RESOURCES; resource++)
             for (int member = 0; member < MEMBERS; member++)
-                if (hold->shares[resource][member].count)
+                if (hold->shares[resource][member].count &&
+                    model->resources[resource].kind != KIND_COUNTER)
                     model->resources[resource].member[member].is_drained = true;
     model->last_ended = *hold;
     retire(model, hold);

@@ -18,9 +18,9 @@ static struct request_view view_of(struct model *model, const struct entry *entr
 static entry_set setting_aside(struct model *model, const struct entry *except)
 {
     entry_set set = 0;
-    EACH_ENTRY(waiter, model, WAITER)
-    if (waiter != except && view_of(model, waiter).is_setting_aside)
-        set |= only(model, waiter);
+    EACH_ENTRY (waiter, model, WAITER)
+        if (waiter != except && view_of(model, waiter).is_setting_aside)
+            set |= only(model, waiter);
     return set;
 }
 
@@ -113,25 +113,24 @@ static void judge_hold(struct model *model, struct entry *hold)
     REQUIRE(model, hold->is_warned || !hold->is_revoked, "#%" PRIu64 " got no warning", hold->id);
     if (hold->is_warned || hold->wish.gives_way == GIVES_WAY_NEVER)
         return;
-    EACH_ENTRY(waiter, model, WAITER)
-    if (hold->wish.gives_way == GIVES_WAY_TO_ANYONE || waiter->wish.priority > hold->wish.priority)
-        REQUIRE(model,
-                outer_holds(model, waiter) & only(model, hold) ||
-                    !could_be_granted(model, waiter, all_holds(model) & ~only(model, hold)),
-                "#%" PRIu64 " is not warned that #%" PRIu64 " wants it", hold->id, waiter->id);
+    EACH_ENTRY (waiter, model, WAITER)
+        if (hold->wish.gives_way == GIVES_WAY_TO_ANYONE ||
+            waiter->wish.priority > hold->wish.priority)
+            REQUIRE(model,
+                    outer_holds(model, waiter) & only(model, hold) ||
+                        !could_be_granted(model, waiter, all_holds(model) & ~only(model, hold)),
+                    "#%" PRIu64 " is not warned that #%" PRIu64 " wants it", hold->id, waiter->id);
 }
 
 void judge_state(struct model *model)
 {
     int earliest_tick = NEVER;
-    EACH_ENTRY(waiter, model, WAITER)
-    {
+    EACH_ENTRY (waiter, model, WAITER) {
         judge_waiter(model, waiter);
         earliest_tick =
             SMALLER(earliest_tick, LARGER(waiter->deadline_tick, model->paused_until_tick));
     }
-    EACH_ENTRY(hold, model, HOLD)
-    {
+    EACH_ENTRY (hold, model, HOLD) {
         judge_hold(model, hold);
         earliest_tick = SMALLER(earliest_tick, hold->deadline_tick);
     }
@@ -152,8 +151,7 @@ void judge_state(struct model *model)
 void judge_tick(struct model *model)
 {
     entry_set stuck = model->tick < model->paused_until_tick ? 0 : surely_stuck(model);
-    EACH_ENTRY(waiter, model, WAITER)
-    {
+    EACH_ENTRY (waiter, model, WAITER) {
         waiter->stuck_ticks = stuck & only(model, waiter) ? waiter->stuck_ticks + 1 : 0;
         REQUIRE(model, waiter->stuck_ticks <= DEADLOCK_TICKS + 1,
                 "missed deadlock: #%" PRIu64 " would wait for good", waiter->id);

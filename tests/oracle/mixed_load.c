@@ -23,8 +23,8 @@ static bool nests_by_itself(const struct run *run, int client)
 static bool may_ask(struct run *run, int client)
 {
     int waiters = 0;
-    EACH_ENTRY(waiter, &run->model, WAITER)
-    waiters += waiter->client == client;
+    EACH_ENTRY (waiter, &run->model, WAITER)
+        waiters += waiter->client == client;
     return waiters < (nests_by_itself(run, client) ? 1 : 2);
 }
 
@@ -168,9 +168,10 @@ static void restart(struct run *run)
 static void release_due_holds(struct run *run)
 {
     struct model *model = &run->model;
-    EACH_ENTRY(hold, model, HOLD)
-    if (is_due(run, hold) && !(pinned_holds(model, entries_in(model, WAITER)) & only(model, hold)))
-        call_release(run, hold, one_in(run, 4) ? CAUSE_FAILED : CAUSE_RELEASED);
+    EACH_ENTRY (hold, model, HOLD)
+        if (is_due(run, hold) &&
+            !(pinned_holds(model, entries_in(model, WAITER)) & only(model, hold)))
+            call_release(run, hold, one_in(run, 4) ? CAUSE_FAILED : CAUSE_RELEASED);
 }
 
 static void act(struct run *run)

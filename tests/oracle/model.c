@@ -23,8 +23,8 @@ const char *label_name(int label)
 entry_set entries_in(struct model *model, enum entry_state state)
 {
     entry_set set = 0;
-    EACH_ENTRY(entry, model, state)
-    set |= only(model, entry);
+    EACH_ENTRY (entry, model, state)
+        set |= only(model, entry);
     return set;
 }
 
@@ -64,18 +64,18 @@ entry_set outer_holds(struct model *model, const struct entry *waiter)
     for (const struct entry *outer = waiter->parent; outer; outer = outer->parent)
         set |= only(model, outer);
     if (waiter->wish.under_client)
-        EACH_ENTRY(hold, model, HOLD)
-    if (hold->client == waiter->client)
-        set |= only(model, hold);
+        EACH_ENTRY (hold, model, HOLD)
+            if (hold->client == waiter->client)
+                set |= only(model, hold);
     return set;
 }
 
 entry_set pinned_holds(struct model *model, entry_set waiters)
 {
     entry_set set = 0;
-    EACH_ENTRY(waiter, model, WAITER)
-    if (waiters & only(model, waiter))
-        set |= outer_holds(model, waiter);
+    EACH_ENTRY (waiter, model, WAITER)
+        if (waiters & only(model, waiter))
+            set |= outer_holds(model, waiter);
     return set;
 }
 

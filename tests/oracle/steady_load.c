@@ -88,8 +88,8 @@ void run_steady_load(struct run *run)
                 take_turn(run, &regulars[client], client);
         }
         call_tick(run);
-        EACH_ENTRY(waiter, &run->model, WAITER)
-        REQUIRE(&run->model, run->model.tick - waiter->asked_tick < LONGEST_WAIT_TICKS,
-                "starvation: #%" PRIu64 " is never served", waiter->id);
+        EACH_ENTRY (waiter, &run->model, WAITER)
+            REQUIRE(&run->model, run->model.tick - waiter->asked_tick < LONGEST_WAIT_TICKS,
+                    "starvation: #%" PRIu64 " is never served", waiter->id);
     }
 }

@@ -106,12 +106,11 @@ static void print_state(struct model *model)
             if (model->resources[resource].member[member].is_drained)
                 printf("drained %s\n", resource_name(resource, member));
     }
-    EACH_ENTRY(hold, model, HOLD)
-    trace_entry(model, "hold", hold);
-    EACH_ENTRY(hold, model, LINGERING)
-    trace_entry(model, "lingering", hold);
-    EACH_ENTRY(waiter, model, WAITER)
-    {
+    EACH_ENTRY (hold, model, HOLD)
+        trace_entry(model, "hold", hold);
+    EACH_ENTRY (hold, model, LINGERING)
+        trace_entry(model, "lingering", hold);
+    EACH_ENTRY (waiter, model, WAITER) {
         trace_entry(model, "waiter", waiter);
         const struct request *request = arbiter_find(model->arbiter, waiter->id);
         if (!request)

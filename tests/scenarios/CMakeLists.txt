@@ -1,0 +1,10 @@
+add_executable(scenario main.c stage.c commands.c)
+target_link_libraries(scenario PRIVATE allot_format allot_core)
+set_target_properties(scenario PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+file(GLOB scripts CONFIGURE_DEPENDS *.txt)
+list(FILTER scripts EXCLUDE REGEX CMakeLists)
+foreach(script ${scripts})
+    cmake_path(GET script STEM name)
+    add_test(NAME scenario_${name} COMMAND scenario ${script})
+endforeach()
