@@ -227,6 +227,19 @@ ALLOT_API allot_status allot_set_priority(allot_client *client, const char *id, 
  */
 ALLOT_API allot_status allot_revoke(allot_client *client, const char *id, bool force);
 
+/* ---- Meeting ---- */
+
+/*
+ * Offers `channels`, and waits to be paired with exactly one other client that offers one of them.
+ * Each gets the other's message, which is at most 64 KiB; NULL stands for "". *channel is an index
+ * into `channels` and *received is for allot_free(); either pointer may be NULL. Of the options only
+ * wait_ms and ALLOT_NO_WAIT count. After ALLOT_BUSY nobody has got the message; after
+ * ALLOT_UNAVAILABLE somebody may have.
+ */
+ALLOT_API allot_status allot_meet(allot_client *client, const char *const *channels, size_t count,
+                                  const char *message, const allot_options *options,
+                                  size_t *channel, char **received);
+
 /* ---- Defining and operating. Text that is returned is the caller's, for allot_free(). ---- */
 
 /* Applies {"strict": ..., "resources": {NAME: {KEY: VALUE, ...}, ...}}, with the keys of a

@@ -34,6 +34,8 @@ struct operation {
     bool is_forced;
 };
 
+struct meeting;
+
 /* All but `close` are called with the client's lock. */
 struct backend {
     /* If this succeeds, the outcome goes to the hold. It is there on return, or the hold has its id
@@ -55,6 +57,8 @@ struct backend {
     bool (*reread)(allot_hold *hold, struct failure *failure);
     bool (*operate)(allot_client *client, const struct operation *operation, struct buffer *reply,
                     struct failure *failure);
+
+    void (*meet)(allot_client *client, struct meeting *meeting);
 
     int (*descriptor)(allot_client *client, struct failure *failure);
     int (*connection)(const allot_client *client);
@@ -90,6 +94,9 @@ void client_set_bell(allot_client *client, int64_t due_us);
 /* Copies the caller's options, of whatever release, to ours. NULL `given` is all zeros. */
 bool options_read(void *options, size_t size, size_t first_size, const void *given,
                   struct failure *failure);
+
+/* The wait that an allot_options asks for: 0, a duration or FOREVER. */
+bool options_read_wait(int64_t *wait_us, const allot_options *given, struct failure *failure);
 
 /* `what` names it for the message. */
 bool duration_read(int64_t *duration_us, uint64_t duration_ms, const char *what,

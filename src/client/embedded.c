@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "client/clock.h"
+#include "client/meet.h"
 #include "core/view.h"
 
 static struct shared_arbiter *shared_of(const allot_hold *hold)
@@ -51,7 +52,7 @@ static bool attach(allot_hold *hold, const char *id, struct failure *failure)
     return true;
 }
 
-static void sleep_until(struct embedded *embedded, int64_t deadline_us)
+void embedded_sleep(struct embedded *embedded, int64_t deadline_us)
 {
     pthread_mutex_t *lock = &embedded->shared->lock;
     embedded->is_asleep = true;
@@ -75,7 +76,7 @@ static void await(allot_hold *hold, int64_t deadline_us)
     shared_advance(shared, true);
     while (hold->state == HOLD_WAITING && shared->now_us < deadline_us) {
         int64_t due_us = shared_announce(shared);
-        sleep_until(embedded_of(hold->client), SMALLER(deadline_us, due_us));
+        embedded_sleep(embedded_of(hold->client), SMALLER(deadline_us, due_us));
         shared_advance(shared, true);
     }
     holds_mind_overruns(hold->client, shared->now_us);
@@ -169,6 +170,7 @@ static const struct backend embedded_backend = {
     .detach = detach,
     .reread = reread,
     .operate = embedded_operate,
+    .meet = embedded_meet,
     .descriptor = descriptor_of,
     .connection = connection_of,
     .leave = leave,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "client/client.h"
+#include "core/meeting.h"
 
 #define EMBEDDED_PREFIX "memory:"
 #define EMBEDDED_TAG "mem" /* of its ids */
@@ -11,6 +12,7 @@
 struct shared_arbiter {
     pthread_mutex_t lock;
     struct arbiter *arbiter;
+    struct venue venue;
     struct list clients;
     struct table by_number; /* the holds that have a handle */
     struct list leases;     /* those of them that need renewing */
@@ -40,6 +42,9 @@ static inline struct embedded *embedded_of(const allot_client *client)
 
 allot_client *embedded_open(const char *name, const allot_client_options *options,
                             struct failure *failure);
+
+/* Lets go of the lock until `woken` is signalled or `deadline_us` has come, or for less. */
+void embedded_sleep(struct embedded *embedded, int64_t deadline_us);
 
 /* ---- embedded_shared.c ---- */
 

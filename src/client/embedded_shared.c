@@ -186,6 +186,7 @@ static struct shared_arbiter *create(const char *name)
     }
     (void)snprintf(shared->address, address_size, EMBEDDED_PREFIX "%s", name);
     pthread_mutex_init(&shared->lock, NULL);
+    venue_init(&shared->venue, options.seed);
     table_init(&shared->by_number, hash_of_hold, 0);
     arbiter_supply(shared->arbiter, 1, LARGEST_NUMBER);
     shared->renew_us = shared->announced_us = FOREVER;
@@ -226,6 +227,7 @@ void shared_quit(struct shared_arbiter *shared)
     if (!is_last)
         return;
     arbiter_destroy(shared->arbiter);
+    venue_free(&shared->venue);
     table_free(&shared->by_number);
     pthread_mutex_destroy(&shared->lock);
     free(shared);

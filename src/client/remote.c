@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/memory.h"
+#include "client/meet.h"
 
 #define NETWORK_TTL_US (10 * SECOND_US)
 
@@ -284,6 +285,7 @@ static const struct backend remote_backend = {
     .detach = detach,
     .reread = reread,
     .operate = remote_operate,
+    .meet = remote_meet,
     .descriptor = watcher_descriptor,
     .connection = connection_of,
     .leave = watcher_update,

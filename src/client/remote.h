@@ -101,6 +101,7 @@ struct remote {
     struct buffer abandoned; /* local sockets that stay open, since holds end with them */
     struct table by_id;
     struct call *call;
+    struct meeting *meeting;
     int64_t due_us; /* no request needs anything sooner */
     int64_t reconnect_us, pause_us;
     struct failure trouble; /* why the daemon was last out of reach */

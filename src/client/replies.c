@@ -1,4 +1,5 @@
 /* What each reply and push does to a request. */
+#include "client/meet.h"
 #include "client/remote.h"
 
 enum {
@@ -300,6 +301,10 @@ static void take_call(struct call *call, int64_t sent_us, struct resp_value repl
 static void take_push(struct remote *remote, struct resp_reader *reader)
 {
     const char *kind = text_of(resp_read(reader));
+    if (remote->meeting && strcmp(kind, "met") == 0) {
+        meeting_hear(remote->meeting, resp_read(reader), reader);
+        return;
+    }
     allot_hold *hold = remote_find(remote, text_of(resp_read(reader)));
     struct resp_value value = resp_read(reader);
     if (!hold)

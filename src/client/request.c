@@ -86,6 +86,14 @@ static bool read_options(struct terms *terms, const allot_options *given, struct
     return priority_check(spec->priority, failure) && read_times(terms, &options, failure);
 }
 
+bool options_read_wait(int64_t *wait_us, const allot_options *given, struct failure *failure)
+{
+    struct terms terms = default_terms;
+    bool is_read = read_options(&terms, given, failure);
+    *wait_us = terms.spec.wait_us;
+    return is_read;
+}
+
 /* Only a lease can outlast its holder, so a hold with a min is one. */
 static bool settle_lease(struct terms *terms, const allot_client *client, struct failure *failure)
 {

@@ -23,3 +23,6 @@ command_handler command_hello, command_auth, command_identify, command_ping, com
 
 /* status.c, watch.c */
 command_handler command_status, command_watch;
+
+/* meet.c */
+command_handler command_meet;

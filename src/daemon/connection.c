@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "daemon/authority.h"
 #include "daemon/intake.h"
+#include "daemon/meet.h"
 #include "daemon/outcomes.h"
 #include "daemon/users.h"
 
@@ -48,6 +49,7 @@ static void withdraw(struct connection *connection)
         deferred->cancel(connection);
     *deferred = (struct deferred){0};
     connection->is_closing = true;
+    meet_withdraw(connection);
     authority_disconnect(connection);
     outcomes_free(connection);
 }

@@ -50,6 +50,7 @@ struct connection {
 
     struct buffer outcomes; /* see daemon/outcomes.h */
     size_t open_request_count;
+    struct visit *visit; /* see daemon/meet.h; or NULL */
 
     struct served_page *page; /* the flags page, or NULL */
 

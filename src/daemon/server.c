@@ -131,6 +131,7 @@ static bool open_arbiter(struct server *server, struct failure *failure)
         .most_waiters = server->settings->most_waiters,
     };
     arc4random_buf(&options.seed, sizeof options.seed);
+    venue_init(&server->venue, options.seed);
     server->arbiter = arbiter_create(&options);
     if (!server->arbiter)
         return fail_memory(failure);
@@ -178,6 +179,7 @@ void server_close(struct server *server)
     folder_close(&server->folder);
     LIST_EACH (connection, &server->connections, struct connection, in_server)
         connection_close(connection);
+    venue_free(&server->venue);
     status_close(server);
     logins_close(server);
     users_close(server->users);

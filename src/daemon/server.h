@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "core/meeting.h"
 #include "core/recovery.h"
 #include "core/view.h"
 #include "daemon/alarm.h"
@@ -43,6 +44,7 @@ struct server {
     uint64_t connection_count;
     size_t buffered_bytes; /* in all connections */
     struct tree watchers;
+    struct venue venue;
     struct status_queue *statuses;
 
     struct alarm idle_exit;

@@ -1,0 +1,185 @@
+#include "client/meet.h"
+
+#include "base/memory.h"
+#include "client/embedded.h"
+#include "client/remote.h"
+
+/* ---- In memory ---- */
+
+static bool make_room(struct meeting *meeting, const char *message)
+{
+    meeting->received.failed = false;
+    return buffer_reserve(&meeting->received, strlen(message) + 1) != NULL;
+}
+
+static void deliver(struct meeting *meeting, size_t channel, const char *message)
+{
+    buffer_add(&meeting->received, message, strlen(message) + 1);
+    meeting->channel = channel;
+    meeting->is_over = true;
+}
+
+/* A thread's wait for a partner. */
+struct visit {
+    struct embedded *embedded;
+    struct meeting *meeting;
+    struct offer *offer;
+};
+
+static void pair(struct venue *venue, struct meeting *meeting, struct pairing pairing)
+{
+    struct visit *partner = pairing.partner;
+    if (!make_room(meeting, pairing.message) ||
+        !make_room(partner->meeting, meeting->spec.message)) {
+        fail_memory(meeting->failure);
+        return;
+    }
+    deliver(meeting, pairing.channel, pairing.message);
+    deliver(partner->meeting, pairing.partners_channel, meeting->spec.message);
+    offer_end(venue, partner->offer);
+    pthread_cond_signal(&partner->embedded->woken);
+}
+
+/* The client's leases are kept going meanwhile, as in any wait. */
+static void await_partner(struct embedded *embedded, struct meeting *meeting)
+{
+    struct shared_arbiter *shared = embedded->shared;
+    struct visit visit = {embedded, meeting, NULL};
+    visit.offer = offer_post(&shared->venue, &meeting->spec, &visit);
+    if (!visit.offer) {
+        fail_memory(meeting->failure);
+        return;
+    }
+    shared_advance(shared, true);
+    int64_t end_us = meeting->wait_us == FOREVER ? FOREVER : shared->now_us + meeting->wait_us;
+    while (!meeting->is_over && shared->now_us < end_us) {
+        int64_t due_us = shared_announce(shared);
+        embedded_sleep(embedded, SMALLER(end_us, due_us));
+        shared_advance(shared, true);
+    }
+    if (meeting->is_over)
+        return;
+    offer_end(&shared->venue, visit.offer);
+    fail_unmet(meeting->failure);
+}
+
+void embedded_meet(allot_client *client, struct meeting *meeting)
+{
+    struct embedded *embedded = embedded_of(client);
+    struct pairing pairing = venue_match(&embedded->shared->venue, &meeting->spec);
+    if (pairing.partner)
+        pair(&embedded->shared->venue, meeting, pairing);
+    else
+        await_partner(embedded, meeting);
+}
+
+/* ---- At a daemon ---- */
+
+void meeting_hear(struct meeting *meeting, struct resp_value outcome, struct resp_reader *rest)
+{
+    meeting->is_over = true;
+    if (outcome.type == RESP_NULL)
+        fail_unmet(meeting->failure);
+    else if (outcome.type != RESP_MAP)
+        resp_read_failure(outcome.text ? outcome.text : "", meeting->failure);
+    for (size_t i = 0; outcome.type == RESP_MAP && i < outcome.count; i += 2) {
+        struct resp_value key = resp_read(rest), value = resp_read(rest);
+        resp_skip(rest, value);
+        if (key.type != RESP_STRING || value.type != RESP_STRING)
+            continue;
+        if (strcmp(key.text, "message") == 0)
+            buffer_add(&meeting->received, value.text, value.length + 1);
+        while (strcmp(key.text, "channel") == 0 &&
+               meeting->channel + 1 < meeting->spec.channel_count &&
+               strcmp(meeting->spec.channels[meeting->channel], value.text) != 0)
+            meeting->channel++;
+    }
+}
+
+static bool read_reply(void *meeting, struct resp_value reply, struct resp_reader *rest,
+                       int64_t sent_us, struct failure *failure)
+{
+    (void)sent_us, (void)failure;
+    if (reply.type != RESP_STRING) /* which says that it waits */
+        meeting_hear(meeting, reply, rest);
+    return true;
+}
+
+/* ASYNC leaves the connection free to renew the client's leases. */
+static bool send_offer(struct remote *remote, struct meeting *meeting, struct failure *failure)
+{
+    struct words *words = words_begin(&remote->words, "MEET");
+    words_add(words, "ASYNC");
+    words_add_text_option(words, "SEND", meeting->spec.message);
+    if (meeting->wait_us != FOREVER) {
+        words_add(words, "WAIT");
+        words_add_time(words, meeting->wait_us);
+    }
+    for (size_t i = 0; i < meeting->spec.channel_count; i++)
+        words_add_text_option(words, "CHANNEL", meeting->spec.channels[i]);
+    struct call call = {.read = read_reply, .context = meeting, .is_once_only = true};
+    return remote_call(remote, call, failure);
+}
+
+/* Only the daemon says that a wait has passed, and an offer is never made twice: the first may have
+ * been paired. */
+static void await_push(struct remote *remote, const struct meeting *meeting)
+{
+    unsigned opening = remote->openings;
+    while (!meeting->is_over && connection_is_open(remote) && remote->openings == opening) {
+        const struct connection *connection = &remote->connection;
+        bool is_owed = connection_expected(connection);
+        int64_t due_us = connection->heard_us + (is_owed ? PATIENCE_US : SECOND_US);
+        if (connection->is_local || clock_now_us() < due_us) {
+            remote_turn(remote, connection->is_local ? FOREVER : due_us);
+            continue;
+        }
+        words_begin(&remote->words, "PING");
+        if (is_owed || !connection_queue(remote, REPLY_IGNORED, NULL, NULL)) {
+            fail(&remote->trouble, FAILURE_UNAVAILABLE, "%s does not answer",
+                 remote->client.address);
+            connection_abandon(remote);
+        }
+    }
+}
+
+void remote_meet(allot_client *client, struct meeting *meeting)
+{
+    struct remote *remote = remote_of(client);
+    struct failure failure;
+    remote->meeting = meeting;
+    if (send_offer(remote, meeting, &failure)) {
+        await_push(remote, meeting);
+        fail(&failure, FAILURE_UNAVAILABLE, "%s; a partner may have got the message",
+             remote->trouble.text);
+    } else if (failure.kind == FAILURE_UNAVAILABLE && connection_is_open(remote)) {
+        connection_abandon(remote); /* or a daemon that was only slow would post the offer yet */
+    }
+    remote->meeting = NULL;
+    if (!meeting->is_over)
+        *meeting->failure = failure;
+    else if (meeting->received.failed)
+        fail(meeting->failure, FAILURE_MEMORY, "a partner came, but its message found no memory");
+}
+
+/* ---- The public call ---- */
+
+allot_status allot_meet(allot_client *client, const char *const *channels, size_t count,
+                        const char *message, const allot_options *options, size_t *channel,
+                        char **received)
+{
+    struct failure failure = {0};
+    struct meeting meeting = {{channels, count, message ? message : ""}, .failure = &failure};
+    if (options_read_wait(&meeting.wait_us, options, &failure) &&
+        offer_check(&meeting.spec, &failure) && client_enter(client, &failure)) {
+        client->backend->meet(client, &meeting);
+        client_leave(client);
+    }
+    if (failure.kind || !received)
+        buffer_free(&meeting.received);
+    if (received)
+        *received = meeting.received.bytes;
+    if (channel)
+        *channel = meeting.channel;
+    return failure.kind ? report(&failure) : ALLOT_OK;
+}
