@@ -232,8 +232,8 @@ ALLOT_API allot_status allot_revoke(allot_client *client, const char *id, bool f
 /*
  * Offers `channels`, and waits to be paired with exactly one other client that offers one of them.
  * Each gets the other's message, which is at most 64 KiB; NULL stands for "". *channel is an index
- * into `channels` and *received is for allot_free(); either pointer may be NULL. Of the options only
- * wait_ms and ALLOT_NO_WAIT count. After ALLOT_BUSY nobody has got the message; after
+ * into `channels` and *received is for allot_free(); either pointer may be NULL. Of the options
+ * only wait_ms and ALLOT_NO_WAIT count. After ALLOT_BUSY nobody has got the message; after
  * ALLOT_UNAVAILABLE somebody may have.
  */
 ALLOT_API allot_status allot_meet(allot_client *client, const char *const *channels, size_t count,
