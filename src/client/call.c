@@ -140,7 +140,7 @@ bool remote_operate(allot_client *client, const struct operation *operation, str
 {
     struct remote *remote = remote_of(client);
     enum operation_kind kind = operation->kind;
-    allot_hold *own = kind <= OPERATION_REVOKE ? remote_find(remote, operation->subject) : NULL;
+    allot_hold *own = kind <= OPERATION_REVOKE ? ids_find(remote, operation->subject) : NULL;
     command_operation(remote, operation);
     if (kind == OPERATION_STOP)
         return stop(remote, failure);

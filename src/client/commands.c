@@ -118,7 +118,7 @@ void command_acquire(struct remote *remote, const allot_hold *hold, int64_t now_
 void command_reclaim(struct remote *remote, allot_hold *hold, int64_t now_us)
 {
     struct words *words = words_begin(&remote->words, "RECLAIM");
-    words_add(words, hold->id);
+    words_add(words, ids_spell(hold));
     words_add(words, "RUN");
     words_add_number(words, hold->standing.run);
     words_add_number_option(words, "TOKEN", hold->grant.token);
@@ -135,10 +135,10 @@ void command_reclaim(struct remote *remote, allot_hold *hold, int64_t now_us)
     }
 }
 
-void command_renew(struct remote *remote, const allot_hold *hold, int64_t now_us)
+void command_renew(struct remote *remote, allot_hold *hold, int64_t now_us)
 {
     struct words *words = words_begin(&remote->words, "RENEW");
-    words_add(words, hold->id);
+    words_add(words, ids_spell(hold));
     if (hold->terms.spec.ttl_us && !hold->is_attached)
         words_add_time(words, ttl_to_ask_us(hold, now_us));
 }

@@ -188,6 +188,8 @@ void connection_drop(struct remote *remote)
         remote->call->state = may_be_done ? CALL_FAILED : CALL_CUT;
         *remote->call->failure = remote->trouble;
     }
+    LIST_EACH (hold, &remote->client.holds, allot_hold, link)
+        ids_spell(hold); /* the tag goes with the connection */
     watcher_forget_socket(remote);
     clear(&remote->connection);
     pause_before_next(remote);

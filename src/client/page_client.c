@@ -1,27 +1,43 @@
 /* The client's side of the flags page. */
-#include <stdlib.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/remote.h"
 #include "wire/page.h"
+#include "wire/page_futex.h"
 
 enum {
-    LONGEST_SPIN_US = 25,
     LOOKS_PER_CLOCK = 32,
+    LONGEST_FUTEX_US = 100 * 1000, /* it would not hear there of the daemon's death */
 };
 
 /* ---- Mapping it ---- */
+
+static bool read_offer(void *context, struct resp_value reply, struct resp_reader *rest,
+                       int64_t sent_us, struct failure *failure)
+{
+    (void)sent_us, (void)failure;
+    struct connection *connection = context;
+    struct notice notice = notice_read(reply, rest, NULL);
+    (void)snprintf(connection->tag, sizeof connection->tag, "%s", notice.tag);
+    connection->run = notice.run;
+    connection->grace_us = notice.grace_us;
+    return true;
+}
 
 /* Whatever goes wrong, the socket still serves. */
 void page_open(struct remote *remote)
 {
     struct failure failure;
-    words_add_number(words_begin(&remote->words, "PAGE"), PAGE_VERSION);
-    bool is_offered = remote_call(remote, (struct call){.is_once_only = true}, &failure);
-
     struct connection *connection = &remote->connection;
+    struct call call = {.read = read_offer, .context = connection, .is_once_only = true};
+    words_add_number(words_begin(&remote->words, "PAGE"), PAGE_VERSION);
+    bool is_offered = remote_call(remote, call, &failure);
+
     int file = connection->link.passed;
     if (file < 0)
         return;
@@ -57,18 +73,25 @@ static struct page_slot *next_slot(struct connection *connection)
     return &connection->page->slots[(connection->posted + 1) % PAGE_SLOTS];
 }
 
-/* Returns whether the daemon is watching; if not, the doorbell has been rung. A doorbell that
- * cannot be sent means a full socket or a dead daemon, and neither needs waking. */
+/* One that cannot be sent means a full socket or a dead daemon, and neither needs waking. */
+static void ring_doorbell(struct connection *connection)
+{
+    link_send(&connection->link, PAGE_DOORBELL, strlen(PAGE_DOORBELL), &connection->input, 0, NULL);
+}
+
+/* Returns whether the daemon is likely to run on another core. */
 static bool post(struct connection *connection, struct page_slot *slot, const unsigned char *bytes,
                  size_t size)
 {
+    struct page *page = connection->page;
+    uint16_t core = (uint16_t)sched_getcpu();
     memcpy(slot->bytes, bytes, size);
-    atomic_store_explicit(&slot->size, (uint32_t)size, memory_order_relaxed);
+    atomic_store_explicit(&slot->size, (uint16_t)size, memory_order_relaxed);
+    atomic_store_explicit(&slot->core, core, memory_order_relaxed);
     atomic_store(&slot->number, ++connection->posted);
-    if (atomic_load(&connection->page->is_watched))
-        return true;
-    link_send(&connection->link, PAGE_DOORBELL, strlen(PAGE_DOORBELL), &connection->input, 0, NULL);
-    return false;
+    if (!atomic_load(&page->is_watched))
+        ring_doorbell(connection);
+    return atomic_load_explicit(&page->core, memory_order_relaxed) != core;
 }
 
 bool page_release(allot_hold *hold)
@@ -77,10 +100,8 @@ bool page_release(allot_hold *hold)
     struct page_slot *slot = next_slot(connection);
     if (!slot || !hold->standing.is_acknowledged)
         return false;
-    const char *dash = hold->number ? NULL : strrchr(hold->id, '-');
-    uint64_t number = dash ? strtoull(dash + 1, NULL, 10) : hold->number;
     unsigned char bytes[PAGE_MESSAGE_BYTES];
-    post(connection, slot, bytes, page_encode_release(bytes, number));
+    post(connection, slot, bytes, page_encode_release(bytes, hold->number));
     return true;
 }
 
@@ -91,16 +112,45 @@ static bool is_answered(const struct connection *connection)
     return atomic_load(&connection->page->answered) == connection->posted;
 }
 
-static bool spin_for_answer(const struct connection *connection, int64_t since_us)
+static bool is_heard(const struct connection *connection)
 {
+    return is_answered(connection) ||
+           atomic_load_explicit(&connection->page->queued, memory_order_relaxed) ==
+               connection->posted;
+}
+
+static inline bool spin_until(bool (*is_done)(const struct connection *),
+                              const struct connection *connection, struct spin *spin,
+                              int64_t end_us)
+{
+    if (!spin_is_worth_trying(spin))
+        return false;
     do {
         for (int i = 0; i < LOOKS_PER_CLOCK; i++) {
-            if (is_answered(connection))
-                return true;
+            if (is_done(connection))
+                return spin_record(spin, true);
             spin_pause();
         }
-    } while (clock_now_us() < since_us + LONGEST_SPIN_US);
-    return false;
+    } while (clock_now_us() < end_us);
+    return spin_record(spin, false);
+}
+
+/* The daemon may well be running on another core when the holder is not. */
+static void spin_for_answer(struct connection *connection, int64_t since_us)
+{
+    int64_t end_us = since_us + LONGEST_SPIN_US;
+    if (spin_until(is_heard, connection, &connection->spin_for_daemon, end_us) &&
+        !is_answered(connection))
+        spin_until(is_answered, connection, &connection->spin_for_holder, end_us);
+}
+
+static void sleep_on_futex(struct connection *connection)
+{
+    struct page *page = connection->page;
+    atomic_store(&page->on_futex, connection->posted);
+    uint32_t answered = atomic_load(&page->answered);
+    if (answered != connection->posted)
+        futex_sleep(&page->answered, answered, LONGEST_FUTEX_US);
 }
 
 bool page_ask(allot_hold *hold, bool will_wait)
@@ -108,17 +158,26 @@ bool page_ask(allot_hold *hold, bool will_wait)
     struct remote *remote = remote_of(hold->client);
     struct connection *connection = &remote->connection;
     struct page_slot *slot = hold->terms.parent ? NULL : next_slot(connection);
+
+    /* On the futex, it could not look after other requests. */
+    bool is_alone = !remote->client.held_count && remote->client.waiter_count == 1;
+    bool sleeps_until_grant = will_wait && is_alone;
     unsigned char bytes[PAGE_MESSAGE_BYTES];
-    size_t size = slot ? page_encode_ask(bytes, &hold->terms.spec, will_wait) : 0;
+    size_t size = slot ? page_encode_ask(bytes, &hold->terms.spec, sleeps_until_grant) : 0;
     if (!size)
         return false;
 
     connection->asker = hold;
     connection->open_ask = true;
-    if (post(connection, slot, bytes, size) && spin_is_worth_trying(&connection->spin))
-        spin_record(&connection->spin, spin_for_answer(connection, hold->standing.asked_us));
-    if (!is_answered(connection))
-        atomic_store(&connection->page->asleep_for, connection->posted);
+    if (post(connection, slot, bytes, size))
+        spin_for_answer(connection, hold->standing.asked_us);
+    if (is_alone && !is_answered(connection))
+        sleep_on_futex(connection);
+    if (!is_answered(connection)) {
+        atomic_store(&connection->page->on_socket, connection->posted);
+        if (sleeps_until_grant)
+            ring_doorbell(connection);
+    }
     page_take_answer(remote);
     return true;
 }
@@ -132,28 +191,35 @@ static void keep_texts(struct texts *texts, struct page_texts given)
         buffer_add(&texts->bytes, given.bytes, given.length);
 }
 
-static void take_grant(allot_hold *hold, const struct page_answer *answer)
+static void take_grant(const struct connection *connection, allot_hold *hold,
+                       const struct page_answer *answer)
 {
     keep_texts(&hold->got, answer->got);
     keep_texts(&hold->env, answer->env);
     keep_texts(&hold->shares, answer->shares);
     texts_join_pairs(&hold->env);
     struct notice notice = {
-        .id = answer->id,
         .grant = {.token = answer->token,
+                  .waited_us = (int64_t)answer->waited_ms * MILLISECOND_US,
                   .max_us = answer->max_ms ? (int64_t)answer->max_ms * MILLISECOND_US : FOREVER},
-        .grace_us = (int64_t)answer->grace_ms * MILLISECOND_US,
-        .run = answer->run,
+        .grace_us = connection->grace_us,
+        .run = connection->run,
     };
     request_granted(hold, &notice);
-    hold->number = answer->number;
 }
 
-static void take_refusal(allot_hold *hold, enum failure_kind kind, const char *text)
+static void take_refusal(allot_hold *hold, const struct page_answer *answer)
 {
     struct failure failure;
-    fail(&failure, kind, "%s", text);
-    request_refused(hold, &failure);
+    fail(&failure, answer->failure_kind, "%s", answer->failure_text);
+    hold_finish(hold, &failure);
+}
+
+static void give_back(struct remote *remote, uint64_t number)
+{
+    char id[ID_SIZE];
+    (void)snprintf(id, sizeof id, "%s-%" PRIu64, remote->connection.tag, number);
+    request_unwanted(remote, id);
 }
 
 void page_take_answer(struct remote *remote)
@@ -172,14 +238,17 @@ void page_take_answer(struct remote *remote)
         answer = (struct page_answer){.outcome = PAGE_REFUSED,
                                       .failure_kind = FAILURE_UNAVAILABLE,
                                       .failure_text = "the daemon's answer cannot be read"};
-    if (!hold || hold->state != HOLD_WAITING) {
-        if (answer.outcome != PAGE_REFUSED)
-            request_unwanted(remote, answer.id);
-    } else if (answer.outcome == PAGE_GRANTED) {
-        take_grant(hold, &answer);
-    } else if (answer.outcome == PAGE_WAITING) {
-        request_waits(hold, answer.id);
+    bool is_wanted = hold && hold->state == HOLD_WAITING;
+    if (answer.outcome == PAGE_REFUSED) {
+        if (is_wanted)
+            take_refusal(hold, &answer);
+    } else if (!is_wanted) {
+        give_back(remote, answer.number);
     } else {
-        take_refusal(hold, answer.failure_kind, answer.failure_text);
+        ids_set_number(hold, answer.number);
+        if (answer.outcome == PAGE_GRANTED)
+            take_grant(connection, hold, &answer);
+        else
+            request_waits(hold);
     }
 }

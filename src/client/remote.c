@@ -12,42 +12,10 @@ enum {
     REQUESTS_BEFORE_PAGE = 4 /* a client that asks once or twice would not earn its cost back */
 };
 
-/* ---- Requests by id, for the pushes ---- */
-
-static uint64_t hash_of_id(const struct table *table, const char *id)
-{
-    return table_hash_text(table, id, strlen(id));
-}
-
-static uint64_t hash_of_hold(const struct table *table, const struct table_link *link)
-{
-    return hash_of_id(table, CONTAINER(link, allot_hold, index_link)->id);
-}
-
-allot_hold *remote_find(const struct remote *remote, const char *id)
-{
-    struct table_link *link = table_chain(&remote->by_id, hash_of_id(&remote->by_id, id));
-    while (link && strcmp(CONTAINER(link, allot_hold, index_link)->id, id) != 0)
-        link = link->next;
-    return CONTAINER(link, allot_hold, index_link);
-}
-
-void remote_name(allot_hold *hold, const char *id)
-{
-    struct table *table = &remote_of(hold->client)->by_id;
-    if (strcmp(hold->id, id) == 0)
-        return;
-    if (*hold->id)
-        table_remove(table, &hold->index_link, hash_of_id(table, hold->id));
-    *(char *)mempcpy(hold->id, id, strnlen(id, ID_SIZE - 1)) = '\0';
-    if (*hold->id)
-        table_insert(table, &hold->index_link, hash_of_id(table, hold->id));
-}
-
 static void forget(allot_hold *hold)
 {
     connection_forget(&remote_of(hold->client)->connection, hold);
-    remote_name(hold, "");
+    ids_set_number(hold, 0);
 }
 
 /* ---- Asking ---- */
@@ -124,11 +92,6 @@ static void await(allot_hold *hold, int64_t deadline_us)
         remote_turn(remote, moment_ends_us);
 }
 
-static const char *id_of(allot_hold *hold)
-{
-    return hold->id;
-}
-
 static int64_t safe_until_us(allot_hold *hold)
 {
     int64_t until_us = hold->standing.safe_until_us;
@@ -143,7 +106,7 @@ static int64_t safe_until_us(allot_hold *hold)
 static bool call_on(allot_hold *hold, const char *verb, struct call call, struct failure *failure)
 {
     struct remote *remote = remote_of(hold->client);
-    words_add(words_begin(&remote->words, verb), hold->id);
+    words_add(words_begin(&remote->words, verb), ids_spell(hold));
     return remote_call(remote, call, failure);
 }
 
@@ -152,7 +115,7 @@ static void release_unheard(struct remote *remote, allot_hold *hold, enum cause 
     bool is_success = cause == CAUSE_RELEASED && hold->state != HOLD_OVER;
     if (is_success && page_release(hold))
         return;
-    words_add(words_begin(&remote->words, is_success ? "DROP" : "FAIL"), hold->id);
+    words_add(words_begin(&remote->words, is_success ? "DROP" : "FAIL"), ids_spell(hold));
     bool is_queued = is_success ? connection_queue_unanswered(remote)
                                 : connection_queue(remote, REPLY_IGNORED, NULL, NULL);
     if (is_queued) {
@@ -174,7 +137,7 @@ static bool release(allot_hold *hold, enum cause cause, struct failure *failure)
     if (hold->state == HOLD_HELD && (spec->ttl_us || spec->drain_on_fail))
         is_released =
             call_on(hold, cause == CAUSE_FAILED ? "FAIL" : "RELEASE", (struct call){0}, failure);
-    else if (*hold->id && connection_is_open(remote))
+    else if (hold->number && connection_is_open(remote))
         release_unheard(remote, hold, cause);
     forget(hold);
     return is_released;
@@ -182,7 +145,7 @@ static bool release(allot_hold *hold, enum cause cause, struct failure *failure)
 
 static bool detach(allot_hold *hold, int64_t ttl_us, struct failure *failure)
 {
-    struct operation renew = {.kind = OPERATION_RENEW, .subject = hold->id, .ttl_us = ttl_us};
+    struct operation renew = {OPERATION_RENEW, ids_spell(hold), .ttl_us = ttl_us};
     hold->standing.is_leaving = true;
     bool is_left = !ttl_us || remote_operate(hold->client, &renew, NULL, failure);
     forget(hold);
@@ -201,6 +164,7 @@ static bool read_lease(void *context, struct resp_value reply, struct resp_reade
                     "hold %s is not a lease; it ends with the process that has it", notice.id);
     hold->terms.spec.ttl_us = notice.grant.ttl_us;
     hold->standing.asked_us = hold->standing.sent_us = sent_us;
+    ids_set(hold, notice.id);
     request_granted(hold, &notice);
     return true;
 }
@@ -210,7 +174,7 @@ static bool attach(allot_hold *hold, const char *id, struct failure *failure)
 {
     struct remote *remote = remote_of(hold->client);
     begin_standing(hold);
-    if (remote_find(remote, id))
+    if (ids_find(remote, id))
         return fail(failure, FAILURE_INVALID, "this client has a handle on %s already", id);
     words_add(words_begin(&remote->words, "HOLD"), id);
     if (!watcher_start(remote, failure) ||
@@ -279,7 +243,7 @@ static const struct backend remote_backend = {
     .request = request,
     .attach = attach,
     .await = await,
-    .id = id_of,
+    .id = ids_spell,
     .safe_until_us = safe_until_us,
     .release = release,
     .detach = detach,
@@ -321,7 +285,7 @@ allot_client *remote_open(const char *servers, const allot_client_options *optio
                     .epoll = -1,
                     .epolled_socket = -1},
     };
-    table_init(&remote->by_id, hash_of_hold, 0);
+    ids_init(remote);
     if (target_find(&remote->target, servers, options, failure) &&
         choose_transport(remote, failure) &&
         (command_identify(&remote->identity, options) || fail_memory(failure)) &&

@@ -5,6 +5,7 @@
  * Whoever has the lock tends: the caller during a call, and the watcher thread between calls.
  *
  *     remote.c       the backend: asking, releasing, attaching
+ *     ids.c          requests by id
  *     connection.c   connecting, losing the connection, and the queue of commands
  *     commands.c     the words of each command
  *     replies.c      what each reply and push does to a request
@@ -26,6 +27,10 @@
 /* How long a daemon may leave a caller without an answer. */
 #define PATIENCE_US (10 * SECOND_US)
 #define RETRY_US (200 * MILLISECOND_US)
+
+enum {
+    TAG_SIZE = 16
+};
 
 enum reply_use {
     REPLY_IGNORED,
@@ -76,7 +81,10 @@ struct connection {
     uint32_t posted, known_taken;
     bool open_ask;     /* the last message is still to be answered */
     allot_hold *asker; /* whose it is; NULL once that is forgotten */
-    struct spin spin;
+    struct spin spin_for_daemon, spin_for_holder;
+    char tag[TAG_SIZE]; /* these three go with every grant on the page */
+    uint64_t run;
+    int64_t grace_us;
 };
 
 struct watcher {
@@ -118,8 +126,16 @@ static inline struct remote *remote_of(const allot_client *client)
 allot_client *remote_open(const char *servers, const allot_client_options *options,
                           struct failure *failure);
 
-allot_hold *remote_find(const struct remote *remote, const char *id);
-void remote_name(allot_hold *hold, const char *id);
+/* ---- ids.c ---- */
+
+void ids_init(struct remote *remote);
+allot_hold *ids_find(const struct remote *remote, const char *id);
+
+void ids_set(allot_hold *hold, const char *id);
+
+/* For an id with the connection's tag, which is spelled out only if it is needed. 0 is none. */
+void ids_set_number(allot_hold *hold, uint64_t number);
+const char *ids_spell(allot_hold *hold);
 
 /* ---- connection.c ---- */
 
@@ -161,7 +177,7 @@ bool command_identify(struct words *identity, const allot_client_options *option
 void command_hello(struct remote *remote);
 void command_acquire(struct remote *remote, const allot_hold *hold, int64_t now_us);
 void command_reclaim(struct remote *remote, allot_hold *hold, int64_t now_us);
-void command_renew(struct remote *remote, const allot_hold *hold, int64_t now_us);
+void command_renew(struct remote *remote, allot_hold *hold, int64_t now_us);
 void command_operation(struct remote *remote, const struct operation *operation);
 
 /* Saves the caller's claims in the hold, so that it can be asked for at any time. */
@@ -171,7 +187,7 @@ bool command_keep_claims(struct remote *remote, allot_hold *hold, struct failure
 
 /* A grant, as the daemon words it. Its names and variables go straight to the hold. */
 struct notice {
-    const char *id;
+    const char *id, *tag;
     struct grant grant; /* `ttl_us` is what is left */
     int64_t held_us, grace_us, silence_us;
     uint64_t run;
@@ -182,7 +198,8 @@ struct notice {
 /* `texts` may be NULL, to pass over the names and variables. */
 struct notice notice_read(struct resp_value map, struct resp_reader *reader, allot_hold *texts);
 
-void request_waits(allot_hold *hold, const char *id);
+/* The first two follow ids_set(). */
+void request_waits(allot_hold *hold);
 void request_granted(allot_hold *hold, const struct notice *notice);
 void request_refused(allot_hold *hold, const struct failure *failure);
 

@@ -64,13 +64,15 @@ static void read_field(struct notice *notice, const char *key, struct resp_value
         notice->grant.must_set_up = value.integer;
     else if (strcmp(key, "cause") == 0)
         notice->warned = warning_of(text_of(value));
+    else if (strcmp(key, "tag") == 0)
+        notice->tag = text_of(value);
     else if (strcmp(key, "waiting") == 0)
         notice->is_waiting = value.integer;
 }
 
 struct notice notice_read(struct resp_value map, struct resp_reader *reader, allot_hold *texts)
 {
-    struct notice notice = {.id = "", .grant.max_us = FOREVER};
+    struct notice notice = {.id = "", .tag = "", .grant.max_us = FOREVER};
     for (size_t i = 0; map.type == RESP_MAP && i < map.count; i += 2) {
         const char *key = text_of(resp_read(reader));
         struct resp_value value = resp_read(reader);
@@ -91,18 +93,17 @@ struct notice notice_read(struct resp_value map, struct resp_reader *reader, all
 
 /* ---- A request's outcome, by the socket or the page ---- */
 
-static void acknowledge(allot_hold *hold, const char *id)
+static void acknowledge(allot_hold *hold)
 {
-    remote_name(hold, id);
     hold->standing.is_acknowledged = true;
     remote_of(hold->client)->pause_us = 0;
     remote_of(hold->client)->trouble.kind = FAILURE_NONE;
 }
 
 /* Where there are other nodes to go to, a waiter looks each second whether this one is alive. */
-void request_waits(allot_hold *hold, const char *id)
+void request_waits(allot_hold *hold)
 {
-    acknowledge(hold, id);
+    acknowledge(hold);
     hold->standing.give_up_us = FOREVER;
     bool has_choice = remote_of(hold->client)->target.address_count > 1;
     upkeep_schedule(hold, has_choice ? clock_now_us() + SECOND_US : FOREVER);
@@ -129,7 +130,7 @@ void request_granted(allot_hold *hold, const struct notice *notice)
     standing->grace_us = notice->grace_us;
     standing->silence_us = notice->silence_us;
 
-    acknowledge(hold, notice->id);
+    acknowledge(hold);
     hold_begin(hold, &grant);
     hold_warn(hold, notice->warned);
     upkeep_confirm(hold, since_us, notice->grant.ttl_us);
@@ -173,14 +174,14 @@ void request_refused(allot_hold *hold, const struct failure *failure)
     } else if (failure->kind == FAILURE_NO_HOLD && may_be_early(hold)) {
         ask_again(hold, RETRY_US);
     } else {
-        remote_name(hold, "");
+        ids_set_number(hold, 0);
         hold_finish(hold, failure);
     }
 }
 
 void request_unwanted(struct remote *remote, const char *id)
 {
-    const allot_hold *known = remote_find(remote, id);
+    const allot_hold *known = ids_find(remote, id);
     if (known && (known->is_shown || known->state == HOLD_HELD))
         return;
     words_add(words_begin(&remote->words, "RELEASE"), id);
@@ -239,10 +240,12 @@ static bool take_ask(struct remote *remote, allot_hold *hold, struct resp_value 
         hold = NULL;
     if (reply.type == RESP_MAP) {
         struct notice notice = notice_read(reply, reader, hold);
+        if (hold)
+            ids_set(hold, notice.id);
         if (!hold)
             request_unwanted(remote, notice.id);
         else if (notice.is_waiting)
-            request_waits(hold, notice.id);
+            request_waits(hold);
         else
             take_grant(hold, &notice);
         return true;
@@ -276,7 +279,7 @@ static bool take_renewal(struct remote *remote, const struct expectation *expect
     }
     struct notice notice = notice_read(reply, reader, NULL);
     if (expected->use == REPLY_RECLAIM) {
-        acknowledge(hold, hold->id);
+        acknowledge(hold);
         hold->standing.run = notice.run;
         hold->standing.grace_us = notice.grace_us;
         hold->standing.silence_us = notice.silence_us;
@@ -305,7 +308,7 @@ static void take_push(struct remote *remote, struct resp_reader *reader)
         meeting_hear(remote->meeting, resp_read(reader), reader);
         return;
     }
-    allot_hold *hold = remote_find(remote, text_of(resp_read(reader)));
+    allot_hold *hold = ids_find(remote, text_of(resp_read(reader)));
     struct resp_value value = resp_read(reader);
     if (!hold)
         return;

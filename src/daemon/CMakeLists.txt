@@ -1,6 +1,6 @@
 pkg_check_modules(DAEMON_LIBRARIES REQUIRED IMPORTED_TARGET libevent_core sqlite3 openssl libxcrypt)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c page/*.c)
 add_library(allot_daemon OBJECT ${sources})
 target_link_libraries(allot_daemon PUBLIC allot_client allot_wire allot_format
                       PkgConfig::DAEMON_LIBRARIES Threads::Threads)

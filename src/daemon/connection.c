@@ -50,6 +50,7 @@ static void withdraw(struct connection *connection)
     *deferred = (struct deferred){0};
     connection->is_closing = true;
     meet_withdraw(connection);
+    page_withdraw(connection);
     authority_disconnect(connection);
     outcomes_free(connection);
 }
@@ -184,6 +185,7 @@ static void on_event(int fd, short what, void *context)
     server_begin(server);
     if ((what & EV_READ) || connection->transport.read_needs_to_send)
         receive(connection);
+    pages_catch_up(connection);
     connection_wake(connection);
     server_settle(server);
 }

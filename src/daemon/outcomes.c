@@ -155,7 +155,7 @@ void outcomes_reply(struct connection *connection, uint64_t id, const struct fai
     }
 }
 
-static void push_outcome(struct connection *connection, uint64_t id, const struct failure *failure)
+void outcomes_push(struct connection *connection, uint64_t id, const struct failure *failure)
 {
     struct failure late;
     if (!failure) {
@@ -185,8 +185,8 @@ void outcomes_announce(struct connection *connection)
         } else if (is_awaited) {
             *deferred = (struct deferred){0};
             outcomes_reply(connection, id, verdict == VERDICT_DONE ? NULL : &failure);
-        } else {
-            push_outcome(connection, id, verdict == VERDICT_DONE ? NULL : &failure);
+        } else if (!page_announce(connection, id, verdict == VERDICT_DONE ? NULL : &failure)) {
+            outcomes_push(connection, id, verdict == VERDICT_DONE ? NULL : &failure);
         }
     }
 }

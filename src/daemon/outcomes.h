@@ -18,6 +18,9 @@ void outcomes_await(struct connection *connection, uint64_t id);
 /* Replies with the grant, or with null or an error if there is a `failure`. */
 void outcomes_reply(struct connection *connection, uint64_t id, const struct failure *failure);
 
+/* The same as a push. */
+void outcomes_push(struct connection *connection, uint64_t id, const struct failure *failure);
+
 /* Takes note of an effect on one of the connection's requests. */
 void outcomes_observe(struct connection *connection, const struct effect *effect);
 

@@ -156,8 +156,11 @@ bool server_open(struct server *server, struct failure *failure)
 
 bool server_run(struct server *server, struct failure *failure)
 {
-    while (!server->is_stopping)
-        INVARIANT(event_base_loop(server->events, EVLOOP_ONCE) == 0);
+    while (!server->is_stopping) {
+        int flags = pages_watch(server) ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE;
+        INVARIANT(event_base_loop(server->events, flags) == 0);
+    }
+    pages_watch(server);
 
     listeners_close(server);
     server_begin(server);
@@ -180,6 +183,7 @@ void server_close(struct server *server)
     LIST_EACH (connection, &server->connections, struct connection, in_server)
         connection_close(connection);
     venue_free(&server->venue);
+    buffer_free(&server->pages.texts);
     status_close(server);
     logins_close(server);
     users_close(server->users);

@@ -12,6 +12,7 @@
 #include "daemon/alarm.h"
 #include "daemon/folder.h"
 #include "daemon/hold_id.h"
+#include "daemon/page/pages.h"
 #include "daemon/settings.h"
 
 struct server {
@@ -43,6 +44,7 @@ struct server {
     struct list awaiting_commit; /* and those that are ready after the store's next commit */
     uint64_t connection_count;
     size_t buffered_bytes; /* in all connections */
+    struct pages pages;
     struct tree watchers;
     struct venue venue;
     struct status_queue *statuses;

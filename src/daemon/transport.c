@@ -55,7 +55,7 @@ void transport_free_tls(SSL_CTX *context)
 
 bool transport_open(struct transport *transport, int fd, SSL_CTX *context)
 {
-    *transport = (struct transport){.fd = fd};
+    *transport = (struct transport){.fd = fd, .to_pass = -1};
     if (!context)
         return true;
     SSL *tls = SSL_new(context);
@@ -75,6 +75,8 @@ void transport_close(struct transport *transport)
             SSL_shutdown(transport->tls);
         SSL_free(transport->tls);
     }
+    if (transport->to_pass >= 0)
+        close(transport->to_pass);
     close(transport->fd);
 }
 
@@ -103,8 +105,28 @@ ssize_t transport_read(struct transport *transport, char *bytes, size_t size)
     return tls_result(transport->tls, result);
 }
 
+/* If the kernel will not take the descriptor now, the bytes go without it. */
+static ssize_t write_with_descriptor(struct transport *transport, const char *bytes, size_t size)
+{
+    _Alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof(int))] = "";
+    struct msghdr message = {.msg_iov = &(struct iovec){(char *)bytes, size},
+                             .msg_iovlen = 1,
+                             .msg_control = room,
+                             .msg_controllen = sizeof room};
+    struct cmsghdr *control = CMSG_FIRSTHDR(&message);
+    *control = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(control), &transport->to_pass, sizeof(int));
+    ssize_t sent = sendmsg(transport->fd, &message, MSG_NOSIGNAL);
+    close(transport->to_pass);
+    transport->to_pass = -1;
+    return LARGER(sent, 0);
+}
+
 ssize_t transport_write(struct transport *transport, const char *bytes, size_t size)
 {
+    if (transport->to_pass >= 0)
+        return write_with_descriptor(transport, bytes, size);
     if (!transport->tls)
         return socket_result(send(transport->fd, bytes, size, MSG_NOSIGNAL));
     ERR_clear_error();

@@ -9,6 +9,7 @@ struct ssl_ctx_st;
 
 struct transport {
     int fd;
+    int to_pass;             /* a descriptor to send with the next bytes and then close, or -1 */
     struct ssl_st *tls;      /* or NULL */
     bool read_needs_to_send; /* the last read stopped because TLS could not write */
 };

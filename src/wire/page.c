@@ -106,6 +106,13 @@ static bool suits_page(const struct request_spec *spec)
            !spec->drain_on_fail && spec->gives_way == GIVES_WAY_NEVER;
 }
 
+static uint64_t bits_of(double priority)
+{
+    uint64_t bits;
+    memcpy(&bits, &priority, sizeof bits);
+    return bits;
+}
+
 static inline void put_claim(struct writer *writer, const struct claim_spec *claim)
 {
     put_text(writer, claim->name);
@@ -134,7 +141,7 @@ size_t page_encode_ask(unsigned char *bytes, const struct request_spec *spec,
     if (!(flags & WAITS_FOR_EVER))
         put_number(&writer, (uint64_t)spec->wait_us);
     if (flags & HAS_PRIORITY)
-        put_bytes(&writer, &spec->priority, sizeof spec->priority);
+        put_number(&writer, bits_of(spec->priority));
     if (spec->owner)
         put_text(&writer, spec->owner);
     put_number(&writer, (uint64_t)spec->expect_us);
@@ -182,9 +189,8 @@ static inline void take_ask(struct reader *reader, struct page_message *message)
     message->sleeps_until_grant = flags & SLEEPS_UNTIL_GRANT;
     if (!(flags & WAITS_FOR_EVER))
         spec->wait_us = (int64_t)take_number(reader, LONGEST_DURATION_US);
-    const void *priority = flags & HAS_PRIORITY ? take_bytes(reader, sizeof(double)) : NULL;
-    if (priority)
-        memcpy(&spec->priority, priority, sizeof(double));
+    if (flags & HAS_PRIORITY)
+        memcpy(&spec->priority, &(uint64_t){take_number(reader, UINT64_MAX)}, sizeof(double));
     reader->is_broken |= !(spec->priority >= 0 && spec->priority <= 1);
     if (flags & HAS_OWNER)
         spec->owner = take_text(reader);
@@ -213,13 +219,11 @@ size_t page_encode_answer(unsigned char *bytes, const struct page_answer *answer
         put_number(&writer, answer->failure_kind);
         put_text(&writer, answer->failure_text);
     } else {
-        put_text(&writer, answer->id);
+        put_number(&writer, answer->number);
     }
     if (answer->outcome == PAGE_GRANTED) {
-        put_number(&writer, answer->number);
         put_number(&writer, answer->token);
-        put_number(&writer, answer->run);
-        put_number(&writer, answer->grace_ms);
+        put_number(&writer, answer->waited_ms);
         put_number(&writer, answer->max_ms);
         put_texts(&writer, answer->got);
         put_texts(&writer, answer->env);
@@ -236,13 +240,11 @@ bool page_decode_answer(struct page_answer *answer, const unsigned char *bytes, 
         answer->failure_kind = (enum failure_kind)take_number(&reader, FAILURE_SYSTEM);
         answer->failure_text = take_text(&reader);
     } else {
-        answer->id = take_text(&reader);
+        answer->number = take_number(&reader, LARGEST_NUMBER);
     }
     if (answer->outcome == PAGE_GRANTED) {
-        answer->number = take_number(&reader, UINT64_MAX);
         answer->token = take_number(&reader, LARGEST_NUMBER);
-        answer->run = take_number(&reader, UINT64_MAX);
-        answer->grace_ms = take_number(&reader, LONGEST_DURATION_US / 1000);
+        answer->waited_ms = take_number(&reader, LONGEST_DURATION_US / 1000);
         answer->max_ms = take_number(&reader, LONGEST_DURATION_US / 1000);
         answer->got = take_texts(&reader);
         answer->env = take_texts(&reader);

@@ -6,9 +6,10 @@
  * them in order, and before anything that the client sends later by the socket. Only an ask is
  * answered, and only one is open at a time.
  *
- * Either side may sleep on the socket. It first says so here, then looks once more, while the other
- * first writes, then looks whether to wake it. All four steps are sequentially consistent, so at
- * least one side sees the other. */
+ * The daemon sleeps on the socket. The client sleeps on a futex, and after a while on the socket,
+ * where it would hear of the daemon's death. Each first says so here, then looks once more, while
+ * the other first writes, then looks whether to wake it. All four steps are sequentially
+ * consistent, so at least one side sees the other. */
 #pragma once
 
 #include <stdatomic.h>
@@ -31,20 +32,24 @@ enum {
 
 struct page_slot {
     _Atomic uint32_t number; /* written last */
-    _Atomic uint32_t size;
+    _Atomic uint16_t size;
+    _Atomic uint16_t core; /* that the client runs on */
     unsigned char bytes[PAGE_MESSAGE_BYTES];
 };
 
 struct page {
     /* Written by the daemon: */
     _Alignas(PAGE_APART) _Atomic uint32_t is_watched; /* the doorbell is not needed */
+    _Atomic uint32_t core;                            /* that it last ran on */
     _Alignas(PAGE_APART) _Atomic uint32_t taken;
-    _Alignas(PAGE_APART) _Atomic uint32_t answered; /* written last */
+    _Alignas(PAGE_APART) _Atomic uint32_t answered; /* written last; the futex */
+    _Atomic uint32_t queued;                        /* the ask whose answer waits for its grant */
     _Atomic uint32_t answer_size;
     unsigned char answer[PAGE_ANSWER_BYTES];
 
     /* Written by the client: */
-    _Alignas(PAGE_APART) _Atomic uint32_t asleep_for; /* the ask whose answer must wake it */
+    _Alignas(PAGE_APART) _Atomic uint32_t on_futex; /* the ask whose answer must wake it there */
+    _Atomic uint32_t on_socket;                     /* or there, even to say that it waits */
     _Alignas(PAGE_APART) struct page_slot slots[PAGE_SLOTS];
 };
 
@@ -61,7 +66,7 @@ struct page_message {
     enum page_verb verb;
     uint64_t number;          /* of the hold to release */
     struct request_spec spec; /* to ask for */
-    bool sleeps_until_grant;  /* so that it need not be woken to hear that it waits */
+    bool sleeps_until_grant;  /* so the answer can wait for that */
     struct claim_spec claims[PAGE_MOST_CLAIMS];
     const char *labels[PAGE_MOST_LABELS];
 };
@@ -91,10 +96,9 @@ struct page_texts {
 
 struct page_answer {
     enum page_outcome outcome;
-    const char *id; /* unless refused */
+    uint64_t number; /* in its id, unless it is refused */
 
-    uint64_t number, token, run;
-    uint64_t grace_ms, max_ms;
+    uint64_t token, waited_ms, max_ms;
     struct page_texts got;
     struct page_texts env;    /* NAME, VALUE, NAME... */
     struct page_texts shares; /* the words for RECLAIM; none if `got` says it all */

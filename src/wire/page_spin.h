@@ -1,9 +1,12 @@
 /* Whether to spin on the flags page. It pays only while the other side runs on another core, which
- * neither can know, so each tries it, and after a try that did not pay lets ever more chances go.
- */
+ * neither can be sure of. So each tries, and after a try that did not pay lets more chances go. */
 #pragma once
 
 #include "base/language.h"
+
+enum {
+    LONGEST_SPIN_US = 50 /* about what it takes to wake an idle core */
+};
 
 struct spin {
     uint32_t penalty, chances_to_pass;
@@ -17,11 +20,13 @@ static inline bool spin_is_worth_trying(struct spin *spin)
     return false;
 }
 
-static inline void spin_record(struct spin *spin, bool has_paid)
+/* Returns `has_paid`. */
+static inline bool spin_record(struct spin *spin, bool has_paid)
 {
     const uint32_t greatest_penalty = 4095;
     spin->chances_to_pass = has_paid ? 0 : spin->penalty;
     spin->penalty = has_paid ? spin->penalty / 4 : SMALLER(spin->penalty * 2 + 1, greatest_penalty);
+    return has_paid;
 }
 
 static inline void spin_pause(void)

@@ -1,0 +1,128 @@
+/* Telling a client the outcome of the ask on its page. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/page/served.h"
+#include "wire/page_futex.h"
+
+/* Anything that is on its way wakes it just as well. */
+static void wake_on_socket(struct connection *connection)
+{
+    if (connection->output.length)
+        return;
+    resp_add_push(&connection->output, 1);
+    resp_add_text(&connection->output, PAGE_WAKE);
+    connection_end_message(connection);
+}
+
+static bool give_answer(struct served_page *page, const struct page_answer *answer)
+{
+    struct page *shared = page->shared;
+    unsigned char bytes[PAGE_ANSWER_BYTES];
+    size_t size = page_encode_answer(bytes, answer);
+    if (!size)
+        return false;
+    page->open_id = 0;
+    page_note_activity(page);
+    memcpy(shared->answer, bytes, size); /* at one go, since the client spins on the same line */
+    atomic_store_explicit(&shared->answer_size, (uint32_t)size, memory_order_relaxed);
+    atomic_store(&shared->answered, page->ask);
+    if (atomic_load(&shared->on_socket) == page->ask)
+        wake_on_socket(page->connection);
+    else if (atomic_load(&shared->on_futex) == page->ask)
+        futex_wake(&shared->answered);
+    return true;
+}
+
+void page_answer_refusal(struct served_page *page, const struct failure *failure)
+{
+    static_assert(sizeof failure->text + 2 <= PAGE_ANSWER_BYTES, "every refusal fits");
+    give_answer(page, &(struct page_answer){.outcome = PAGE_REFUSED,
+                                            .failure_kind = failure->kind,
+                                            .failure_text = failure->text});
+}
+
+void page_answer_waiting(struct served_page *page)
+{
+    give_answer(page, &(struct page_answer){.outcome = PAGE_WAITING, .number = page->open_id});
+}
+
+/* ---- A grant ---- */
+
+struct listing {
+    struct buffer *texts;
+    bool is_plain; /* the names are all there is to the shares */
+};
+
+static void add_text(struct buffer *texts, const char *text)
+{
+    buffer_add(texts, text, strlen(text) + 1);
+}
+
+static void add_name(void *context, const struct claim_spec *share)
+{
+    struct listing *listing = context;
+    add_text(listing->texts, share->name);
+    listing->is_plain &= share->count <= 1 && !share->size && !share->group;
+}
+
+static void add_share(void *texts, const struct claim_spec *share)
+{
+    add_text(texts, "CLAIM");
+    add_text(texts, share->name);
+    if (share->count > 1)
+        buffer_printf(texts, "COUNT%c%" PRIu64 "%c", '\0', share->count, '\0');
+    if (share->size)
+        buffer_printf(texts, "SIZE%c%" PRIu64 "%c", '\0', share->size, '\0');
+    if (share->group) {
+        add_text(texts, "GROUP");
+        add_text(texts, share->group);
+    }
+}
+
+static bool list_texts(struct page_answer *answer, const struct request *hold, struct buffer *texts)
+{
+    struct listing listing = {texts, true};
+    buffer_truncate(texts, 0);
+    request_visit_shares(hold, add_name, &listing);
+    size_t env_at = texts->length;
+    request_env(hold, texts);
+    size_t shares_at = texts->length;
+    if (!listing.is_plain)
+        request_visit_shares(hold, add_share, texts);
+    if (texts->failed || texts->length > PAGE_ANSWER_BYTES) {
+        buffer_free(texts);
+        return false;
+    }
+    answer->got = (struct page_texts){texts->bytes, env_at};
+    answer->env = (struct page_texts){texts->bytes + env_at, shares_at - env_at};
+    answer->shares = (struct page_texts){texts->bytes + shares_at, texts->length - shares_at};
+    return true;
+}
+
+static bool answer_grant(struct served_page *page, const struct request *hold)
+{
+    struct request_view view = request_view(hold);
+    struct page_answer answer = {
+        .outcome = PAGE_GRANTED,
+        .number = view.id,
+        .token = view.token,
+        .waited_ms = (uint64_t)(view.waited_us / US_PER_MS),
+        .max_ms = view.max_us == FOREVER ? 0 : (uint64_t)(view.max_us / US_PER_MS),
+    };
+    return !view.warned && list_texts(&answer, hold, &page->connection->server->pages.texts) &&
+           give_answer(page, &answer);
+}
+
+bool page_announce(struct connection *connection, uint64_t id, const struct failure *failure)
+{
+    struct served_page *page = connection->page;
+    if (!page || page->open_id != id)
+        return false;
+    if (failure)
+        page_answer_refusal(page, failure);
+    if (failure || answer_grant(page, arbiter_find(connection->server->arbiter, id)))
+        return true;
+    page_answer_waiting(page);
+    return false;
+}

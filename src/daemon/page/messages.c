@@ -1,0 +1,97 @@
+/* What a message on a page does. */
+#include <string.h>
+
+#include "daemon/intake.h"
+#include "daemon/outcomes.h"
+#include "daemon/page/served.h"
+
+static void release(struct connection *connection, uint64_t id)
+{
+    if (authority_find_own(connection, id, NULL))
+        authority_apply(connection, &(struct change){.kind = CHANGE_DROP, .id = id}, NULL);
+}
+
+static bool may_ask(const struct connection *connection, struct failure *failure)
+{
+    return !intake_is_backed_up(connection) ||
+           fail(failure, FAILURE_LIMIT, "this client has left too many replies unread");
+}
+
+static void ask(struct served_page *page, const struct page_message *message)
+{
+    struct connection *connection = page->connection;
+    struct failure failure;
+    uint64_t id =
+        may_ask(connection, &failure) ? outcomes_ask(connection, &message->spec, &failure) : 0;
+    enum verdict verdict = id ? outcomes_take(connection, id, &failure) : VERDICT_FAILED;
+    page->open_id = id;
+    if (verdict == VERDICT_FAILED) {
+        page_answer_refusal(page, &failure);
+    } else if (verdict == VERDICT_DONE) {
+        if (!page_announce(connection, id, NULL))
+            outcomes_push(connection, id, NULL);
+    } else if (message->sleeps_until_grant && atomic_load(&page->shared->on_socket) != page->ask) {
+        atomic_store_explicit(&page->shared->queued, page->ask, memory_order_relaxed);
+    } else {
+        page_answer_waiting(page);
+    }
+}
+
+/* Nobody waits to hear of a release, so one that has returned may still lie unread on a socket or
+ * a page. An ask that will not wait is put off until the daemon has been past them all. */
+static bool is_ripe(struct served_page *page)
+{
+    struct pages *pages = &page->connection->server->pages;
+    if (!page->ripe_lap)
+        page->ripe_lap = pages->lap + 2;
+    if (pages->lap < page->ripe_lap) {
+        pages->has_postponed = true;
+        return false;
+    }
+    page->ripe_lap = 0;
+    return true;
+}
+
+/* False if it is left for later. */
+static bool take_message(struct served_page *page, const unsigned char *bytes, size_t size)
+{
+    struct connection *connection = page->connection;
+    struct page_message message;
+    bool is_whole = page_decode_message(&message, bytes, size);
+    if (is_whole && message.verb == PAGE_RELEASE) {
+        release(connection, message.number);
+        return true;
+    }
+    if (connection->is_closing || connection->server->is_stopping)
+        return true; /* the client asks again on its next connection */
+    if (is_whole && !message.spec.wait_us && !is_ripe(page))
+        return false;
+
+    page->ask = page->taken + 1;
+    if (is_whole) {
+        ask(page, &message);
+    } else {
+        struct failure failure;
+        fail(&failure, FAILURE_INVALID, "the flags page has been overwritten");
+        page_answer_refusal(page, &failure);
+    }
+    return true;
+}
+
+void page_take_messages(struct served_page *page)
+{
+    for (int i = 0; i < PAGE_SLOTS && page_has_message(page); i++) {
+        const struct page_slot *slot = &page->shared->slots[(page->taken + 1) % PAGE_SLOTS];
+        size_t size = atomic_load_explicit(&slot->size, memory_order_relaxed);
+        size = SMALLER(size, PAGE_MESSAGE_BYTES);
+        unsigned char bytes[PAGE_MESSAGE_BYTES];
+        memcpy(bytes, slot->bytes, size);
+        atomic_signal_fence(memory_order_seq_cst); /* so that only the copy is read from here on */
+
+        page->client_core = atomic_load_explicit(&slot->core, memory_order_relaxed);
+        page_note_activity(page);
+        if (!take_message(page, bytes, size))
+            return;
+        atomic_store_explicit(&page->shared->taken, ++page->taken, memory_order_release);
+    }
+}

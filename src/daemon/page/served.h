@@ -1,0 +1,48 @@
+/* One client's flags page. The client can write all of it at any time, so the daemon keeps its own
+ * copy of what it has written there, and reads each of the client's words once.
+ *
+ *     open.c      making and dropping a page
+ *     watch.c     when to look at the pages, and when to sleep
+ *     messages.c  what a message does
+ *     answers.c   telling the client
+ */
+#pragma once
+
+#include "daemon/connection.h"
+#include "wire/page.h"
+
+struct served_page {
+    struct page *shared;
+    struct connection *connection;
+    struct list_link in_watched;
+    int64_t active_us;
+    uint16_t client_core;
+    uint32_t taken;
+    uint64_t ripe_lap; /* from which the next message, an ask that will not wait, is taken; or 0 */
+    uint32_t ask;      /* the last message that was an ask */
+    uint64_t open_id;  /* its waiter, while it is unanswered; or 0 */
+};
+
+/* ---- watch.c ---- */
+
+/* The client is likely to post soon. */
+void page_note_activity(struct served_page *page);
+void page_unwatch(struct served_page *page);
+
+/* ---- messages.c ---- */
+
+static inline bool page_has_message(const struct served_page *page)
+{
+    uint32_t next = page->taken + 1;
+    return atomic_load(&page->shared->slots[next % PAGE_SLOTS].number) == next;
+}
+
+/* Takes one ring's worth at most, so that no client keeps the daemon to itself. */
+void page_take_messages(struct served_page *page);
+
+/* ---- answers.c ---- */
+
+void page_answer_refusal(struct served_page *page, const struct failure *failure);
+
+/* From here on, the open ask's outcome is a push. */
+void page_answer_waiting(struct served_page *page);
