@@ -56,12 +56,18 @@ void deadlock_stick(const struct waiter *waiter, int change)
         waiter->request->client->stuck_count += (size_t)change;
 }
 
-/* A hold that is warned will be given up, whatever waits under it. */
+/* Whatever waits under it. Any other warning may find its holder blocked in that very wait. */
+static bool is_sure_to_end(const struct request *hold)
+{
+    return hold->warned && (hold->gives_way || (hold->ttl_us && hold->warned == CAUSE_REVOKED));
+}
+
 static bool is_stuck(__attribute__((unused)) struct trial *trial, const struct request *hold)
 {
-    if (hold->annex && hold->annex->stuck_count)
-        return !hold->warned;
-    return hold->client->stuck_count && !hold->is_lingering && !hold->warned;
+    if (is_sure_to_end(hold) && !hold->is_lingering)
+        return false;
+    return (hold->annex && hold->annex->stuck_count) ||
+           (hold->client->stuck_count && !hold->is_lingering);
 }
 
 struct trial deadlock_trial(struct arbiter *arbiter, const struct waiter *waiter)

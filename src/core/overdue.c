@@ -39,6 +39,14 @@ static void review_place(struct arbiter *arbiter, const struct tree_node *among_
         tree_insert(&arbiter->agenda.to_review, &place->waiter->to_review, senior_waiter_first);
 }
 
+/* A waiter with several claims on a pool stands in its line several times. */
+static void review_next(struct arbiter *arbiter, const struct place *place)
+{
+    const struct tree_node *next = tree_next(&place->among_overdue);
+    if (next && CONTAINER(next, struct place, among_overdue)->waiter != place->waiter)
+        review_place(arbiter, next);
+}
+
 /* Only the first is put down; each brings on the next, for as long as there may be room. */
 static void review_queue(struct arbiter *arbiter, struct queue *queue)
 {
@@ -78,7 +86,7 @@ static void line_up(struct arbiter *arbiter, struct waiter *waiter)
             list_append(&pool->detail->queue.contested, &queue->among_contested);
         tree_insert(&queue->overdue, &place->among_overdue, senior_place_first);
         review_place(arbiter, &place->among_overdue);
-        review_place(arbiter, tree_next(&place->among_overdue));
+        review_next(arbiter, place);
     }
 }
 
@@ -256,7 +264,7 @@ bool overdue_review(struct arbiter *arbiter)
         review_neighbours(arbiter, waiter);
     EACH_PLACE (place, waiter)
         if (queue_at(place)->is_under_review && !queue_at(place)->pin)
-            review_place(arbiter, tree_next(&place->among_overdue));
+            review_next(arbiter, place);
     return true;
 }
 

@@ -36,18 +36,22 @@ static bool stays(struct trial *trial, const struct request *hold)
 }
 
 /* Warns no more holders than the share needs, the newest first: they lose the least work. */
-static void make_room(struct eviction *eviction, const struct claim *share)
+static bool make_room(struct eviction *eviction, const struct claim *share)
 {
     struct eviction warned_only = {eviction->trial, -1, INFINITY};
     const struct list_link *oldest = share->resource->holders.first, *at = oldest;
+    bool has_warned = false;
     while (at && !fit_admits(&warned_only.trial, share->resource, share->need)) {
         at = at->previous;
         struct request *hold = CONTAINER(at, struct claim, holder)->request;
-        if (!stays(&eviction->trial, hold))
+        if (!hold->warned && !stays(&eviction->trial, hold)) {
             ledger_warn(eviction->trial.arbiter, hold, CAUSE_WANTED);
+            has_warned = true;
+        }
         if (at == oldest)
             break;
     }
+    return has_warned;
 }
 
 /* Returns what is in the waiter's way however many give way, or NULL if enough are warned. */
@@ -64,9 +68,11 @@ static struct place *evict_for(struct arbiter *arbiter, struct waiter *waiter)
     if (eviction.ceiling < 0)
         return NULL;
 
+    bool has_warned = false;
     EACH_SHARE (share, request)
-        make_room(&eviction, share);
-    overdue_hurry(arbiter, waiter, waiter->seniority); /* what they give up is for this waiter */
+        has_warned |= make_room(&eviction, share);
+    if (has_warned) /* what they give up is for this waiter */
+        overdue_hurry(arbiter, waiter, waiter->seniority);
     return NULL;
 }
 

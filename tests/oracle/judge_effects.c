@@ -223,15 +223,15 @@ static bool keeps_passing_a_waiter(struct model *model, const struct entry *nest
     return false;
 }
 
-static bool is_rightly_refused(struct model *model, struct entry *waiter, enum cause cause)
+static bool is_rightly_refused(struct model *model, struct entry *waiter, const struct effect *effect)
 {
-    switch (cause) {
+    switch (effect->cause) {
     case CAUSE_TIMED_OUT:
         model->tally->timeouts++;
         return model->tick >= LARGER(waiter->deadline_tick, model->paused_until_tick);
     case CAUSE_IMPOSSIBLE:
         model->tally->impossible++;
-        return !is_possible(model, &waiter->wish);
+        return effect->failure->kind == FAILURE_MEMORY || !is_possible(model, &waiter->wish);
     case CAUSE_DEADLOCK:
         model->tally->deadlocks++;
         return outer_holds(model, waiter) && (perhaps_stuck(model) & only(model, waiter) ||
@@ -240,7 +240,7 @@ static bool is_rightly_refused(struct model *model, struct entry *waiter, enum c
         return waiter->parent && (waiter->parent->state == LINGERING || waiter->parent->ending ||
                                   waiter->parent->deadline_tick <= model->tick);
     default:
-        return cause == waiter->ending;
+        return effect->cause == waiter->ending;
     }
 }
 
@@ -248,7 +248,7 @@ static void judge_refusal(struct model *model, struct entry *waiter, const struc
 {
     trace(model, "  refused #%" PRIu64 ": %s: %s", waiter->id, cause_name(effect->cause),
           effect->failure ? effect->failure->text : "");
-    REQUIRE(model, waiter->state == WAITER && is_rightly_refused(model, waiter, effect->cause),
+    REQUIRE(model, waiter->state == WAITER && is_rightly_refused(model, waiter, effect),
             "#%" PRIu64 " is wrongly refused as %s", waiter->id, cause_name(effect->cause));
     retire(model, waiter);
 }

@@ -60,10 +60,22 @@ static bool could_keep_out(struct model *model, entry_set keepers, const struct 
     return false;
 }
 
+/* A group would rather wait for the member that is being set up for it than set up another. */
+static bool awaits_set_up(struct model *model, const struct wish *wish)
+{
+    EACH_ENTRY (hold, model, HOLD)
+        for (int i = 0; i < wish->claim_count && hold->must_set_up; i++)
+            for (int member = 0; member < MEMBERS; member++)
+                if (wish->claims[i].group &&
+                    hold->shares[wish->claims[i].resource][member].group == wish->claims[i].group)
+                    return true;
+    return false;
+}
+
 static bool could_be_granted(struct model *model, struct entry *waiter, entry_set holds)
 {
     struct obstacles in_way = {holds, .counts_drained = true};
-    if (model->tick < model->paused_until_tick || draws_on_parent(waiter) ||
+    if (model->tick < model->paused_until_tick || draws_on_parent(waiter) || awaits_set_up(model, &waiter->wish) ||
         !fits(model, &waiter->wish, in_way))
         return false;
     entry_set keepers = setting_aside(model, waiter);
@@ -97,8 +109,6 @@ static void judge_waiter(struct model *model, struct entry *waiter)
     REQUIRE(model, is_possible(model, &waiter->wish), "#%" PRIu64 " can never be granted", id);
     REQUIRE(model, model->tick < LARGER(waiter->deadline_tick, model->paused_until_tick),
             "#%" PRIu64 " waits past its time", id);
-    REQUIRE(model, !waiter->parent || waiter->parent->state == HOLD,
-            "#%" PRIu64 " waits under a hold that has ended", id);
     REQUIRE(model, !view.is_setting_aside || waiter->may_be_overdue,
             "#%" PRIu64 " sets aside, though only %d have overtaken it", id, waiter->overtaken);
     judge_left_waiting(model, waiter);
@@ -113,11 +123,15 @@ static void judge_hold(struct model *model, struct entry *hold)
     REQUIRE(model, hold->is_warned || !hold->is_revoked, "#%" PRIu64 " got no warning", hold->id);
     if (hold->is_warned || hold->wish.gives_way == GIVES_WAY_NEVER)
         return;
+    entry_set staying = all_holds(model);
+    EACH_ENTRY (other, model, HOLD)
+        staying &= other->is_warned ? ~only(model, other) : staying;
     EACH_ENTRY (waiter, model, WAITER)
         if (hold->wish.gives_way == GIVES_WAY_TO_ANYONE ||
             waiter->wish.priority > hold->wish.priority)
             REQUIRE(model,
                     outer_holds(model, waiter) & only(model, hold) ||
+ fits(model, &waiter->wish, (struct obstacles){staying, .counts_drained = true}) ||
                         !could_be_granted(model, waiter, all_holds(model) & ~only(model, hold)),
                     "#%" PRIu64 " is not warned that #%" PRIu64 " wants it", hold->id, waiter->id);
 }

@@ -40,6 +40,7 @@ static void run_seed(const struct options *options, uint64_t seed, struct tally 
 {
     struct run run = {.model = {.tally = tally, .is_tracing = options->is_tracing},
                       .random = {seed}};
+    alarm(5); /* a loop in the arbiter fails too */
     run.features = draw_features(&run, options->without);
     draw_world(&run);
     call_create(&run, 1);

@@ -76,6 +76,9 @@ entry_set pinned_holds(struct model *model, entry_set waiters)
     EACH_ENTRY (waiter, model, WAITER)
         if (waiters & only(model, waiter))
             set |= outer_holds(model, waiter);
+    EACH_ENTRY (hold, model, HOLD)
+        if ((hold->is_warned && hold->wish.gives_way) || (hold->is_revoked && hold->wish.ttl_ticks))
+            set &= ~only(model, hold);
     return set;
 }
 
