@@ -1,4 +1,5 @@
-pkg_check_modules(DAEMON_LIBRARIES REQUIRED IMPORTED_TARGET libevent_core sqlite3 openssl libxcrypt)
+pkg_check_modules(DAEMON_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL
+                  libevent_core sqlite3 openssl libxcrypt)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c page/*.c)
 add_library(allot_daemon OBJECT ${sources})

@@ -2,7 +2,7 @@
 #include "daemon/commands.h"
 
 #include "base/memory.h"
-#include "format/definitions.h"
+#include "daemon/document.h"
 
 bool command_define(struct call *call)
 {
@@ -10,7 +10,7 @@ bool command_define(struct call *call)
     bool prunes;
     struct definitions definitions;
     if (!call_text(call, "the JSON", &document) || !call_flag(call, "PRUNE", &prunes) ||
-        !definitions_parse(document, strlen(document), &definitions, call->failure))
+        !document_parse(document, &definitions, call->failure))
         return false;
     struct definition_change change = definitions_change(&definitions, prunes);
     bool is_submitted =

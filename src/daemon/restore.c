@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "daemon/document.h"
 #include "daemon/ledger.h"
 #include "daemon/request_words.h"
 #include "daemon/store.h"
-#include "format/definitions.h"
 
 struct restoring {
     struct server *server;
@@ -89,7 +89,7 @@ static bool restore_definition(void *context, sqlite3_stmt *row, struct failure 
     struct server *server = context;
     const char *document = text_or_empty(text_at(row, 0));
     struct definitions definitions;
-    if (!definitions_parse(document, strlen(document), &definitions, failure))
+    if (!document_parse(document, &definitions, failure))
         return blame_store(server, failure);
     struct definition_change change = definitions_change(&definitions, false);
     bool is_defined = arbiter_define(server->arbiter, &change, failure);
@@ -100,9 +100,14 @@ static bool restore_definition(void *context, sqlite3_stmt *row, struct failure 
 static bool restore_drain(void *context, sqlite3_stmt *row, struct failure *failure)
 {
     struct server *server = context;
-    return arbiter_drain(server->arbiter, text_or_empty(text_at(row, 0)), text_at(row, 1),
-                         failure) ||
-           blame_store(server, failure);
+    const char *name = text_or_empty(text_at(row, 0));
+    if (arbiter_drain(server->arbiter, name, text_at(row, 1), failure))
+        return true;
+    if (failure->kind != FAILURE_IMPOSSIBLE)
+        return blame_store(server, failure);
+    /* A member that has left its pool, but was still held when it was drained. */
+    resp_add_text(store_begin(server->store, FORGET_DRAIN), name);
+    return store_end(server->store, failure);
 }
 
 /* The columns of the table `holds`. */

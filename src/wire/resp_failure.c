@@ -30,19 +30,24 @@ static const char *prefix_of(enum failure_kind kind)
     return "UNAVAILABLE ";
 }
 
+/* Programs test for this one whole, so it goes without the place at which memory ran out. */
+static const char *text_of(const struct failure *failure)
+{
+    return failure->kind == FAILURE_MEMORY ? "out of memory" : failure->text;
+}
+
 void resp_add_failure(struct buffer *out, const struct failure *failure)
 {
     buffer_add_text(out, "-");
     buffer_add_text(out, prefix_of(failure->kind));
-    text_add_plain(out, failure->text);
+    text_add_plain(out, text_of(failure));
     buffer_add_text(out, "\r\n");
 }
 
 void resp_add_failure_text(struct buffer *out, const struct failure *failure)
 {
-    const char *prefix = prefix_of(failure->kind);
-    buffer_printf(out, "$%zu\r\n%s%s\r\n", strlen(prefix) + strlen(failure->text), prefix,
-                  failure->text);
+    const char *prefix = prefix_of(failure->kind), *text = text_of(failure);
+    buffer_printf(out, "$%zu\r\n%s%s\r\n", strlen(prefix) + strlen(text), prefix, text);
 }
 
 bool resp_read_failure(const char *text, struct failure *failure)

@@ -1,0 +1,6 @@
+# An allotd whose allocations a test can make fail, and whose blocks of numbers are small.
+add_executable(allotd-scarce support/scarce_memory.c ${PROJECT_SOURCE_DIR}/src/daemon/run.c
+               $<FILTER:$<TARGET_OBJECTS:allot_daemon>,EXCLUDE,/run[.]c[.]o$>)
+target_compile_definitions(allotd-scarce PRIVATE NUMBER_BLOCK=1000)
+target_link_libraries(allotd-scarce PRIVATE $<TARGET_PROPERTY:allot_daemon,INTERFACE_LINK_LIBRARIES>)
+set_target_properties(allotd-scarce PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
