@@ -1,0 +1,106 @@
+"""Reads what the clients and the driver recorded. A line is `MICROSECONDS WHO EVENT WORD...`:
+
+    asked TTL_MS CLAIM...   just before the request
+    granted TOKEN NAME...   some time after its grant
+    thawed                  the client was frozen meanwhile, so the grant may be much older
+    good, lost              what the library said of the hold, asked at this time or later
+    leased ID               a long lease was acknowledged, and is left in force
+    stopping, stopped       just before a daemon is killed or stopped, and once it has gone
+"""
+import bisect
+import dataclasses
+import math
+import re
+import typing
+
+
+class Share(typing.NamedTuple):
+    group: str
+    count: int
+
+
+@dataclasses.dataclass
+class Hold:
+    name: str
+    asked_us: int
+    is_lease: bool
+    claims: list
+    granted_us: int = None
+    token: int = None
+    shares: dict = dataclasses.field(default_factory=dict)
+    good_us: list = dataclasses.field(default_factory=list)
+    is_lost: bool = False
+    was_frozen: bool = False
+    sure_until_us: int = None  # it was held from granted_us until then, if ever
+
+    def __str__(self):
+        return (f"{self.name} ({' '.join(self.claims)}; token {self.token}; "
+                f"from {self.granted_us} to {self.sure_until_us})")
+
+    def grant(self, time_us, token, names):
+        self.granted_us, self.token = time_us, int(token)
+        for claim in self.claims:
+            resource, count, group = re.fullmatch(r"([^=@]+)=?(\d*)@?(.*)", claim).groups()
+            for name in names:
+                if resource in (name, name.partition("/")[0]):
+                    self.shares[name] = Share(group, int(count or 1) if name == resource else 1)
+
+
+class History:
+    def __init__(self, folder, grace_us):
+        self.folder, self.grace_us = folder, grace_us
+        self.requests, self.leases, self.stopping_us, self.stopped_us = {}, [], [], []
+        for line in (folder / "history").read_text().splitlines():
+            time_us, who, event, *words = line.split()
+            self._note(int(time_us), who, event, words)
+        self.holds = [hold for hold in self.requests.values() if hold.token]
+        for hold in self.holds:
+            hold.sure_until_us = self._last_promise(hold)
+
+    def rows(self):
+        """For each name, the (time, hold) of its file's rows, in the order that they landed."""
+        top = self.folder / "rows"
+        for path in filter(lambda path: path.is_file(), top.rglob("*")):
+            rows = map(str.split, path.read_text().splitlines())
+            yield str(path.relative_to(top)), [(int(t), self.requests[who]) for t, who, _ in rows]
+
+    def outlived_a_daemon(self, hold):
+        crash = bisect.bisect(self.stopping_us, hold.granted_us)
+        return (hold.sure_until_us and not hold.is_lost and crash < len(self.stopped_us)
+                and self.stopped_us[crash] < hold.sure_until_us)
+
+    def _note(self, time_us, who, event, words):
+        if event == "asked":
+            self.requests[who] = Hold(who, time_us, words[0] != "0", words[1:])
+        elif event == "granted":
+            self.requests[who].grant(time_us, words[0], words[1:])
+        elif event == "good":
+            self.requests[who].good_us.append(time_us)
+        elif event == "thawed":
+            self.requests[who].was_frozen = True
+        elif event == "lost":
+            self.requests[who].is_lost = True
+        elif event == "leased":
+            self.leases.append(words[0])
+        else:
+            {"stopping": self.stopping_us, "stopped": self.stopped_us}[event].append(time_us)
+
+    def _last_promise(self, hold):
+        """The last time that the hold was called good, but for the one excuse that there is.
+
+        With no lease, a holder counts the grace period from when it notices that its daemon has
+        gone, which is by its second step after that. If it was frozen, that is too late.
+        """
+        good_us = hold.good_us
+        if hold.is_lease or not good_us:
+            return max(good_us, default=None)
+        since_us = 0 if hold.was_frozen else hold.granted_us - self.grace_us
+        first = bisect.bisect(self.stopped_us, max(hold.asked_us, since_us))
+        last = bisect.bisect(self.stopping_us, good_us[-1])
+        doubts = []
+        for stopping_us, stopped_us in zip(self.stopping_us[first:last], self.stopped_us[first:]):
+            second = bisect.bisect(good_us, stopped_us) + 1
+            noticed_us = good_us[second] if second < len(good_us) else math.inf
+            doubts.append((stopping_us + self.grace_us, noticed_us + self.grace_us))
+        sure_us = (t for t in reversed(good_us) if not any(a < t <= b for a, b in doubts))
+        return next(sure_us, None)
