@@ -192,6 +192,15 @@ ALLOT_API allot_warning allot_warned(const allot_hold *hold);
 ALLOT_API bool allot_needs_setup(const allot_hold *hold);
 ALLOT_API allot_status allot_setup_done(allot_hold *hold);
 
+/* ---- Turns, under a hold of an overbooked counter. Each step goes between these two. ---- */
+
+/* Waits until the holder is admitted, and gives the turn's number; `turn` may be NULL. ALLOT_BUSY
+ * once `timeout_ms` has passed (0: no limit), and the holder keeps its place. */
+ALLOT_API allot_status allot_turn(allot_hold *hold, uint64_t timeout_ms, uint64_t *turn);
+
+/* Reports the step, and waits until its turn closes. `was_good` is false if the turn overflowed. */
+ALLOT_API allot_status allot_turn_done(allot_hold *hold, bool used_unit, bool *was_good);
+
 /* ---- Giving back. The first three free the handle whatever they return, and accept NULL. ---- */
 
 /* Ends a hold in success, or cancels a waiter. ALLOT_NOHOLD if it was already known to be lost. */

@@ -40,6 +40,11 @@ static bool read_lock(const char *name, void *specs, struct failure *failure)
     return add_claim(specs, spec, failure);
 }
 
+bool asking_add_name(struct asking *asking, const char *name, struct failure *failure)
+{
+    return read_lock(name, &asking->specs, failure);
+}
+
 static bool read_exit_status(const char *text, void *status, struct failure *failure)
 {
     return (number_parse(text, status, NULL) && *(uint64_t *)status <= UINT8_MAX) ||

@@ -22,6 +22,9 @@ void asking_free(struct asking *asking);
  * follows -- is left there. */
 bool asking_parse(struct call *call, struct asking *asking, struct option_table own, char ***rest);
 
+/* Adds a claim, as --lock does. The name is not copied. */
+bool asking_add_name(struct asking *asking, const char *name, struct failure *failure);
+
 size_t asking_claim_count(const struct asking *asking);
 
 /* Waits for the grant, and gives up if `link` hangs up (-1: none). Returns NULL on failure. */

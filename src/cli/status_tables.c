@@ -118,7 +118,9 @@ static void write_use(struct buffer *cell, json_t *resource, const char *key)
     long long members = field_number(resource, "members");
     long long room = members ? members : field_number(resource, "units");
     long long holders = field_number(resource, "holders"), used = field_number(resource, key);
-    if (room && (used || !holders))
+    if (json_is_object(json_object_get(resource, "turns")))
+        buffer_printf(cell, "%lld share %lld", holders, room);
+    else if (room && (used || !holders))
         buffer_printf(cell, "%lld of %lld", used, room);
     else if (holders > 1)
         buffer_printf(cell, "%lld holders", holders);
@@ -130,6 +132,21 @@ static void add_note(struct buffer *cell, bool applies, const char *note, const 
 {
     if (applies)
         buffer_printf(cell, "%s%s%s", cell->length ? "; " : "", note, detail);
+}
+
+/* Of an overbooked counter: who is admitted, the forecast, and the record. */
+static void add_turns(struct buffer *cell, json_t *turns)
+{
+    add_note(cell, true, "overbooked: ", field_text(turns, "policy"));
+    if (field_number(turns, "turn"))
+        buffer_printf(cell, "; turn %lld admits %lld, expects %.1f units, %.1f%% to overflow",
+                      field_number(turns, "turn"), field_number(turns, "admitted"),
+                      field_real(turns, "expected_units"),
+                      100 * field_real(turns, "overflow_chance"));
+    if (field_number(turns, "closed"))
+        buffer_printf(cell, "; %lld of %lld turns wasted", field_number(turns, "wasted"),
+                      field_number(turns, "closed"));
+    add_note(cell, field_flag(turns, "guarded"), "risk used up, so safe for now", "");
 }
 
 static void write_notes(struct buffer *cell, json_t *item, const char *key)
@@ -145,6 +162,9 @@ static void write_notes(struct buffer *cell, json_t *item, const char *key)
     add_note(cell, field_flag(item, "setting_up"), "setting up", "");
     add_note(cell, field_flag(item, "overdue"), "overdue", "");
     add_note(cell, field_flag(item, "needs_drained"), "needs what is drained", "");
+    add_note(cell, *field_text(item, "turn"), "turn: ", field_text(item, "turn"));
+    if (json_is_object(json_object_get(item, "turns")))
+        add_turns(cell, json_object_get(item, "turns"));
 }
 
 static const struct column resource_columns[] = {

@@ -60,6 +60,9 @@ struct backend {
 
     void (*meet)(allot_client *client, struct meeting *meeting);
 
+    /* Returns when the call is answered, its deadline has passed or the hold is over. */
+    bool (*turn)(allot_hold *hold, struct turn_call *call, struct failure *failure);
+
     int (*descriptor)(allot_client *client, struct failure *failure);
     int (*connection)(const allot_client *client);
 

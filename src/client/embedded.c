@@ -98,6 +98,27 @@ static int64_t safe_until_us(allot_hold *hold)
     return request_view(arbiter_find(shared->arbiter, hold->number)).expires_us;
 }
 
+static bool take_turn(allot_hold *hold, struct turn_call *call, struct failure *failure)
+{
+    struct shared_arbiter *shared = shared_of(hold);
+    shared_advance(shared, true);
+    failure->kind = FAILURE_NONE;
+    call->failure = failure;
+    hold->turn_call = call;
+    if (call->is_report)
+        arbiter_done(shared->arbiter, hold->number, call->used_unit, failure);
+    else
+        arbiter_turn(shared->arbiter, hold->number, failure);
+    while (!call->is_answered && !failure->kind && shared->now_us < call->deadline_us) {
+        int64_t due_us = shared_announce(shared);
+        embedded_sleep(embedded_of(hold->client), SMALLER(call->deadline_us, due_us));
+        shared_advance(shared, true);
+    }
+    hold->turn_call = NULL;
+    arbiter_stop_waiting(shared->arbiter, hold->number);
+    return !failure->kind;
+}
+
 /* ---- Giving back ---- */
 
 static bool release(allot_hold *hold, enum cause cause, struct failure *failure)
@@ -171,6 +192,7 @@ static const struct backend embedded_backend = {
     .reread = reread,
     .operate = embedded_operate,
     .meet = embedded_meet,
+    .turn = take_turn,
     .descriptor = descriptor_of,
     .connection = connection_of,
     .leave = leave,

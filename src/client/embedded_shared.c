@@ -82,6 +82,14 @@ static void wake(struct embedded *embedded, int64_t by_us)
     client_set_bell(&embedded->client, SMALLER(by_us, embedded->client.overrun_us));
 }
 
+static void answer_turn(struct turn_call *call, const struct effect *effect)
+{
+    call->is_answered = true;
+    call->answer = effect->answer;
+    if (effect->failure)
+        *call->failure = *effect->failure;
+}
+
 static void observe(void *context, const struct effect *effect)
 {
     struct shared_arbiter *shared = context;
@@ -100,6 +108,8 @@ static void observe(void *context, const struct effect *effect)
         hold_finish(hold, effect->failure);
     } else if (effect->kind == EFFECT_WARNED) {
         hold_warn(hold, effect->cause);
+    } else if (effect->kind == EFFECT_TURN) {
+        answer_turn(hold->turn_call, effect);
     } else if (effect->kind == EFFECT_ENDED) {
         if (effect->cause == CAUSE_REVOKED || effect->cause == CAUSE_MAX)
             hold_warn(hold, effect->cause);

@@ -52,6 +52,15 @@ struct standing {
     int64_t slack_us;      /* how much sooner would do */
 };
 
+/* A call that waits to be admitted to a turn, or reports a step and waits for the verdict. */
+struct turn_call {
+    bool is_report, used_unit;
+    int64_t deadline_us;
+    bool is_answered;
+    uint64_t answer;
+    struct failure *failure; /* at a memory: arbiter, for an answer that is one */
+};
+
 struct allot_hold {
     allot_client *client;
     struct list_link link;        /* in the client's holds */
@@ -63,7 +72,8 @@ struct allot_hold {
     bool is_news;  /* it has changed since the caller last checked */
     bool is_shown; /* the caller has seen the grant */
     bool is_attached;
-    uint64_t number; /* the arbiter's id for it */
+    uint64_t number;             /* the arbiter's id for it */
+    struct turn_call *turn_call; /* while one waits at a memory: arbiter */
     struct terms terms;
     struct grant grant;
     struct standing standing;

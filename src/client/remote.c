@@ -250,6 +250,7 @@ static const struct backend remote_backend = {
     .reread = reread,
     .operate = remote_operate,
     .meet = remote_meet,
+    .turn = remote_take_turn,
     .descriptor = watcher_descriptor,
     .connection = connection_of,
     .leave = watcher_update,

@@ -11,6 +11,7 @@
  *     replies.c      what each reply and push does to a request
  *     upkeep.c       validity, renewal and reconnection: all that goes by the clock
  *     call.c         commands whose reply the caller waits for
+ *     remote_turns.c turns on an overbooked counter
  *     page_client.c  the flags page
  *     watcher.c      the thread, and the caller's descriptor
  */
@@ -237,6 +238,10 @@ int64_t upkeep_first_loss_us(const struct remote *remote);
 bool remote_call(struct remote *remote, struct call call, struct failure *failure);
 bool remote_operate(allot_client *client, const struct operation *operation, struct buffer *reply,
                     struct failure *failure);
+
+/* ---- remote_turns.c ---- */
+
+bool remote_take_turn(allot_hold *hold, struct turn_call *call, struct failure *failure);
 
 /* ---- page_client.c. The first two return false if the socket must be used. ---- */
 

@@ -27,6 +27,7 @@ enum effect_kind {
     EFFECT_SESSION,  /* `resource` goes to another group than its last, for `request` */
     EFFECT_DRAINED,  /* `resource` is drained, by `request` if that failed */
     EFFECT_RETURNED, /* `resource` is no longer drained */
+    EFFECT_TURN,     /* the `answer` to arbiter_turn() or arbiter_done(), or else a `failure` */
 };
 
 enum cause {
@@ -54,6 +55,7 @@ struct effect {
     void *client_context; /* of the request's client; NULL once that has left */
     const struct failure *failure;
     const char *resource, *reason;
+    uint64_t answer;
 };
 
 /* It may use core/view.h, but must put off any event until the arbiter has returned. */
@@ -181,6 +183,16 @@ bool arbiter_revoke(struct arbiter *arbiter, uint64_t id, bool force, struct fai
 
 /* A hold whose view says `must_set_up` has done so: the rest of its group may enter. */
 bool arbiter_ready(struct arbiter *arbiter, uint64_t id, struct failure *failure);
+
+/* ---- Turns, for a hold of an overbooked counter or one nested in such a hold ---- */
+
+/* Each is answered by one EFFECT_TURN, during the call or later: with the turn's number once the
+ * hold is admitted; and with 1, or 0 if it overflowed, once that turn has closed. */
+bool arbiter_turn(struct arbiter *arbiter, uint64_t id, struct failure *failure);
+bool arbiter_done(struct arbiter *arbiter, uint64_t id, bool used, struct failure *failure);
+
+/* No answer comes until the call is repeated. The hold keeps its place. It has no effects. */
+void arbiter_stop_waiting(struct arbiter *arbiter, uint64_t id);
 
 /* ---- Holds from an earlier run ---- */
 

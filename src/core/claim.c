@@ -9,6 +9,7 @@
 #include "core/need.h"
 #include "core/pool.h"
 #include "core/resource.h"
+#include "core/turn.h"
 
 enum {
     MEMBERS_SHOWN = 8
@@ -198,7 +199,8 @@ static bool check(const struct arbiter *arbiter, const struct claim *claim, stru
 {
     switch (kind_of(claim->resource)) {
     case KIND_COUNTER:
-        return check_counter(claim, failure);
+        return check_counter(claim, failure) &&
+               (!is_overbooked(claim->resource) || turn_check_claim(claim, failure));
     case KIND_POOL:
         return check_pool(claim, failure);
     default:

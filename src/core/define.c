@@ -6,6 +6,7 @@
 #include "core/pool.h"
 #include "core/resource.h"
 #include "core/settle.h"
+#include "core/turn.h"
 #include "core/waiter.h"
 
 /* A change is made in full beside the arbiter, and checked, before any of it takes effect. The
@@ -177,6 +178,7 @@ static void clear(struct arbiter *arbiter, struct detail *detail)
 void define_remove(struct arbiter *arbiter, struct resource *resource)
 {
     clear(arbiter, resource->detail);
+    turn_follow_definition(arbiter, resource->detail);
     list_remove(&arbiter->defined, &resource->detail->among_defined);
     arbiter->definition_count--;
     resource_drop(arbiter, resource);
@@ -195,6 +197,7 @@ static void install(struct arbiter *arbiter, struct step *step)
         .order = definition->order,
         .is_overbooked = definition->overbook != OVERBOOK_NONE,
     };
+    turn_follow_definition(arbiter, detail);
     if (step->pool)
         pool_install(step->resource, step->pool);
     if (!list_is_linked(&detail->among_defined)) {

@@ -8,6 +8,7 @@
 #include "core/overdue.h"
 #include "core/request.h"
 #include "core/settle.h"
+#include "core/turn.h"
 #include "core/waiter.h"
 
 /* ---- The grant ---- */
@@ -129,6 +130,8 @@ void hold_time_out(struct arbiter *arbiter, struct request *hold)
 
 void hold_end(struct arbiter *arbiter, struct request *hold, enum cause cause)
 {
+    if (hold->annex)
+        turn_abandon(arbiter, hold);
     emit(arbiter, (struct effect){.kind = EFFECT_ENDED, .cause = cause, .request = hold});
     if (hold->drain_on_fail && cause != CAUSE_RELEASED && cause != CAUSE_OUTRANKED)
         drain_after_failure(arbiter, hold, cause);

@@ -7,6 +7,7 @@
 #include "core/resource.h"
 #include "core/session.h"
 #include "core/symbol.h"
+#include "core/turn.h"
 
 static bool is_yielder(const struct request *hold)
 {
@@ -53,6 +54,8 @@ static void take(struct arbiter *arbiter, struct claim *share)
     count(share, 1);
     if (is_yielder(share->request))
         queue_touch(arbiter, resource);
+    if (is_overbooked(resource))
+        turn_join(arbiter, share);
 }
 
 void ledger_take(struct arbiter *arbiter, struct request *hold)
@@ -78,6 +81,8 @@ static void give(struct arbiter *arbiter, struct claim *share)
     if (was_taken && resource->detail) {
         count(share, -1);
         session_leave(share);
+        if (is_overbooked(resource))
+            turn_leave(arbiter, share);
         order_learn(share, arbiter->now_us - share->request->since_us);
         overdue_offer(arbiter, resource);
         queue_touch(arbiter, resource);

@@ -105,6 +105,7 @@ struct detail {
     struct list_link among_loans;
 
     struct queue queue;
+    struct rota *rota; /* the turns of an overbooked counter; see turn.c */
 
     struct {
         uint64_t stamp;
@@ -149,6 +150,9 @@ struct annex {
     bool draws_on_pool;
     size_t stuck_count; /* scratch for deadlock.c */
     uint64_t went_past; /* the overdue waiter that it was granted just ahead of */
+
+    struct agent *agent;           /* if it holds an overbooked counter */
+    const struct request *stepper; /* who takes that agent's steps: itself, or a nested hold */
 };
 
 struct request {
@@ -199,6 +203,7 @@ struct arbiter {
     bool is_paused;
 
     struct agenda agenda;
+    struct list changed_rotas;
 
     struct list nested; /* waiters */
     size_t nested_count, overdue_count;

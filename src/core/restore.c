@@ -7,6 +7,7 @@
 #include "core/nest.h"
 #include "core/request.h"
 #include "core/settle.h"
+#include "core/turn.h"
 
 /* A lender cannot make room: what its children have would stay. */
 static bool outranks(struct trial *trial, const struct request *hold)
@@ -100,6 +101,7 @@ static void place_orphan(struct arbiter *arbiter, struct request *hold)
     }
     hold->is_orphan = false;
     hold_take(arbiter, hold);
+    turn_presume_working(arbiter, hold);
 }
 
 static void resume(struct arbiter *arbiter, __attribute__((unused)) struct alarm *alarm)
@@ -196,6 +198,7 @@ bool arbiter_restore(struct arbiter *arbiter, struct client *client,
         return false;
     }
 
+    turn_presume_working(arbiter, hold);
     bool has_end = past->left_us <= LONGEST_DURATION_US;
     hold->is_unattached = has_end && !hold->ttl_us;
     if (has_end || hold->ttl_us)

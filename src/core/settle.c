@@ -5,6 +5,7 @@
 #include "core/order.h"
 #include "core/overdue.h"
 #include "core/pool.h"
+#include "core/turn.h"
 #include "core/waiter.h"
 #include "core/wanted.h"
 
@@ -185,6 +186,7 @@ void settle(struct arbiter *arbiter)
 {
     while (!is_paused(arbiter) && arbiter->next_number <= arbiter->last_number &&
            (let_group_in(arbiter) || overdue_review(arbiter) || look_at_touched(arbiter) ||
-            try_best(arbiter) || close_visit(arbiter) || nested_review(arbiter)))
+            try_best(arbiter) || close_visit(arbiter) || nested_review(arbiter) ||
+            turn_review(arbiter)))
         continue;
 }

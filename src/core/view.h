@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "core/arbiter.h"
+#include "core/overbook/turns.h"
 
 struct arbiter_view {
     int64_t now_us;
@@ -63,6 +64,12 @@ size_t request_share_count(const struct request *request);
 /* Adds a hold's variables to `out` as NAME, NUL, VALUE, NUL, and returns how many. */
 size_t request_env(const struct request *request, struct buffer *out);
 
+/* The overbooked counter on which a hold takes turns, or NULL. */
+const char *request_overbooked(const struct request *hold);
+
+/* Its part in the present turn, as a word; NULL unless it holds that counter itself. */
+const char *request_turn_state(const struct request *hold);
+
 /* ---- Resources ---- */
 
 struct resource;
@@ -84,6 +91,9 @@ struct resource_view {
 const struct resource *arbiter_find_resource(const struct arbiter *arbiter, const char *name);
 
 struct resource_view resource_view(const struct resource *resource);
+
+/* False unless it is an overbooked counter. */
+bool resource_turns(const struct resource *resource, struct turns_view *view);
 
 /* A pool's members, in the order of its definition. */
 const struct resource *resource_member(const struct resource *pool, size_t index);

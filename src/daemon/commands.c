@@ -24,6 +24,8 @@ static const struct command COMMANDS[] = {
     {"DROP", command_drop, USER, "DROP id"},
     {"RELEASE", command_release, USER, "RELEASE id [name]..."},
     {"RENEW", command_renew, USER, "RENEW id [ms]"},
+    {"TURN", command_turn, USER, "TURN id [WAIT ms]"},
+    {"DONE", command_done, USER, "DONE id 0|1 [WAIT ms]"},
     {"FAIL", command_fail, USER, "FAIL id"},
     {"READY", command_ready, USER, "READY id"},
     {"PRIORITY", command_priority, USER, "PRIORITY id p"},

@@ -14,6 +14,9 @@ command_handler command_acquire, command_reclaim;
 command_handler command_release, command_drop, command_fail, command_renew, command_ready,
     command_priority, command_hold, command_attach, command_revoke;
 
+/* turns.c */
+command_handler command_turn, command_done;
+
 /* command_resource.c */
 command_handler command_define, command_undefine, command_export, command_drain, command_undrain;
 

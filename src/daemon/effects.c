@@ -2,6 +2,7 @@
 
 #include "daemon/ledger.h"
 #include "daemon/outcomes.h"
+#include "daemon/turns.h"
 #include "daemon/watch.h"
 
 void effects_observe(void *context, const struct effect *effect)
@@ -10,6 +11,7 @@ void effects_observe(void *context, const struct effect *effect)
     struct connection *connection = effect->client_context;
     ledger_observe(server, effect);
     watch_observe(server, effect);
+    turn_takers_observe(server, effect);
     if (connection && connection->client)
         outcomes_observe(connection, effect);
 }

@@ -79,9 +79,11 @@ void grant_add(struct connection *connection, const struct request *hold)
     struct request_view view = request_view(hold);
     int64_t held_ms = (server->now_us - view.since_us) / US_PER_MS;
     bool has_max = view.max_us != FOREVER;
+    const char *overbooked = request_overbooked(hold);
 
     resp_add_map(out, connection->version,
-                 KEYS_ALWAYS + (held_ms > 0) + has_max + view.must_set_up + 2 * !!view.warned);
+                 KEYS_ALWAYS + (held_ms > 0) + has_max + view.must_set_up + 2 * !!view.warned +
+                     !!overbooked);
     resp_add_text(out, "id");
     resp_add_text(out, hold_id_format(server->tag, view.id).text);
     add_number(out, "token", (int64_t)view.token);
@@ -103,6 +105,10 @@ void grant_add(struct connection *connection, const struct request *hold)
         add_number(out, "max", view.max_us / US_PER_MS);
     if (view.must_set_up)
         add_number(out, "setup", 1);
+    if (overbooked) {
+        resp_add_text(out, "overbooked");
+        resp_add_text(out, overbooked);
+    }
     if (view.warned) {
         add_number(out, "warned", 1);
         resp_add_text(out, "cause");

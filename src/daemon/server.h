@@ -45,7 +45,7 @@ struct server {
     uint64_t connection_count;
     size_t buffered_bytes; /* in all connections */
     struct pages pages;
-    struct tree watchers;
+    struct tree watchers, turn_takers;
     struct venue venue;
     struct status_queue *statuses;
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "format/definitions.h"
 
 /* A JSON object or array being filled. After a want of memory `json` is NULL, and stays so. */
 struct filling {
@@ -96,6 +97,27 @@ static void write_item(struct buffer *out, json_t *item)
     write_json(out, item);
 }
 
+static json_t *turns_of(const struct resource *resource)
+{
+    struct turns_view view;
+    if (!resource_turns(resource, &view))
+        return json_null();
+    struct filling item = {json_object()};
+    put(&item, "policy", json_string(overbook_name(view.rules.policy)));
+    put(&item, "risk", json_real(view.rules.risk));
+    put(&item, "turn_ms", milliseconds(view.rules.turn_us));
+    put(&item, "turn", number_unless_zero(view.turn));
+    put(&item, "admitted", number(view.admitted));
+    put(&item, "late", number(view.late));
+    put(&item, "expected_units", view.turn ? json_real(view.expected_units) : json_null());
+    put(&item, "overflow_chance", view.turn ? json_real(view.overflow_chance) : json_null());
+    put(&item, "flip_rate", json_real(view.flip_rate));
+    put(&item, "closed", number(view.closed));
+    put(&item, "wasted", number(view.wasted));
+    put(&item, "guarded", json_boolean(view.is_guarded));
+    return item.json;
+}
+
 static void write_resource(void *context, const struct resource *resource)
 {
     struct resource_view view = resource_view(resource);
@@ -120,6 +142,7 @@ static void write_resource(void *context, const struct resource *resource)
     put(&item, "set_up", json_boolean(view.is_set_up));
     put(&item, "drained", json_boolean(view.is_drained));
     put(&item, "drain_reason", status_json_text(view.drain_reason));
+    put(&item, "turns", turns_of(resource));
     write_item(&((struct status_json *)context)->out, item.json);
 }
 
@@ -152,6 +175,7 @@ static void put_hold(struct filling *item, const struct request *hold,
         view->expires_us == FOREVER ? json_null() : milliseconds(view->expires_us - now_us));
     put(item, "warned", status_json_text(view->warned ? cause_name(view->warned) : NULL));
     put(item, "setting_up", json_boolean(view->must_set_up));
+    put(item, "turn", status_json_text(request_turn_state(hold)));
 }
 
 static void put_waiter(struct filling *item, const struct request_view *view)

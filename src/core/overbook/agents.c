@@ -164,6 +164,11 @@ enum agent_state agent_state(const struct agent *agent)
     return agent->state;
 }
 
+bool agent_is_waiting(const struct agent *agent)
+{
+    return agent->is_waiting || agent->wants_next;
+}
+
 const char *agent_state_name(enum agent_state state)
 {
     static const char *const names[] = {

@@ -78,6 +78,7 @@ enum agent_state {
 };
 
 enum agent_state agent_state(const struct agent *agent);
+bool agent_is_waiting(const struct agent *agent); /* for an admission or a verdict */
 const char *agent_state_name(enum agent_state state);
 
 struct turns_view {
