@@ -16,7 +16,7 @@ from resp_client import PATIENCE_S
 # A job that is hard to end: its processes close the descriptors that they inherit, ignore SIGTERM,
 # and leave by a new session and by a double fork. Each adds its pid to the file `pids`.
 STUBBORN_TREE = """
-stay='for fd in /proc/$$/fd/??; do eval "exec ${fd##*/}>&-"; done
+stay='for fd in /proc/$$/fd/??; do [ ! -e $fd ] || eval "exec ${fd##*/}>&-"; done
       trap "" TERM INT HUP; echo $$ >> pids; exec sleep 120'
 exec > /dev/null 2>&1
 echo $$ > pids
@@ -188,6 +188,8 @@ class Cli:
         self._cleanup.callback(end)
 
     def terminal(self):
-        terminal = Terminal(self.folder, self.env)
+        # The leak check stops a process with SIGSTOP, and hangs if the SIGCONT of `fg` undoes that.
+        unchecked = {"ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
+        terminal = Terminal(self.folder, {**self.env, **unchecked})
         self._cleanup.callback(terminal.close)
         return terminal

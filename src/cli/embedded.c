@@ -1,0 +1,12 @@
+/* Stands in for the library's memory: clients. One that is private to this process would exclude
+ * nobody; and without them the program needs neither the arbiter nor libm, and starts sooner. */
+#include "client/embedded.h"
+
+allot_client *embedded_open(const char *name, const allot_client_options *options,
+                            struct failure *failure)
+{
+    (void)options;
+    fail(failure, FAILURE_INVALID,
+         "memory:%.64s is only for threads of one program; use unix:, tcp:// or tls://", name);
+    return NULL;
+}
