@@ -1,5 +1,6 @@
 """define, undefine, apply, export and status."""
 import json
+import re
 
 import yaml
 
@@ -79,7 +80,12 @@ def test_a_bad_file_changes_nothing(cli):
 def test_the_largest_pool(cli):
     cli("define port --members 0-65535 --env PORT")
     assert cli("run port/65535 -- printenv PORT") == "65535\n"
-    assert len(cli("status").splitlines()) < 10
+
+
+def test_status_leaves_out_the_idle_members_of_a_large_pool(cli):
+    cli("define port --members 0-99")
+    cli.hold("port/77")
+    assert re.findall(r"^  (port/\d+)", cli("status"), re.MULTILINE) == ["port/77"]
 
 
 def test_status_shows_resources_holds_and_waiters(cli):

@@ -161,6 +161,8 @@ static void supervise(struct running *running)
             await_events(running, job->deadline_us);
     }
     if (running->must_end) {
+        /* If the command died with the front stopped, the kernel might hang up the whole group. */
+        copy_stop(running, 0);
         int64_t kill_at_us = clock_now_us() + job->kill_after_us;
         tree->kill_at_us = SMALLER(tree->kill_at_us, kill_at_us);
         descendants_end(tree, await_events, running);
