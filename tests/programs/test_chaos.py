@@ -21,7 +21,7 @@ def run_chaos(make_daemon, free_port, tmp_path):
         daemon.start(program=program)
         with Chaos(tmp_path / str(seed), {daemon: port}, GRACE_S, seed, program) as chaos:
             if is_aimed:  # at holders that are slow to come back after a crash
-                chaos.weights = {chaos.kill_daemon: 1, chaos.stall_connections: 3}
+                chaos.weights, chaos.requests, chaos.lag_chance = {chaos.kill_daemon: 1}, ["a"], 1
             chaos.run(kills)
             violations = chaos.check()
         print(f"seed {seed}: {len(violations)} violations; {dict(chaos.counts)}")

@@ -56,7 +56,7 @@ class Client:
         longest_ms = int(1500 * self.chaos.grace_s)
         command = [PROGRAM, self.kind, str(seed), str(longest_ms), str(self.ttl_ms)]
         if self.kind != "job":
-            return command + REQUESTS
-        request = self.chaos.client_random.choice(REQUESTS)
+            return command + self.chaos.requests
+        request = self.chaos.client_random.choice(self.chaos.requests)
         lease = ["--ttl", f"{self.ttl_ms}ms"] if self.ttl_ms else []
         return [ALLOT, "run", *lease, *request.split(), "--", *command, request]

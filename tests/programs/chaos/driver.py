@@ -11,7 +11,7 @@ from harness import ALLOTD, wait_until
 from resp_client import ReplyError
 
 from .checker import Checker
-from .clients import EVERYTHING, RESOURCES, UNITS, Client
+from .clients import EVERYTHING, REQUESTS, RESOURCES, UNITS, Client
 from .history import History
 from .relay import Relay
 
@@ -35,6 +35,7 @@ class Chaos(contextlib.ExitStack):
         self.random, self.client_random = random.Random(seed), random.Random(f"clients {seed}")
         self.daemons, self.relays, self.clients = list(daemons), [], []
         self.counts = collections.Counter()
+        self.requests, self.lag_chance = REQUESTS, 0.3
         self.weights = {
             self.kill_daemon: 8, self.stop_daemon: 1, self.freeze_daemon: 1, self.kill_client: 2,
             self.freeze_client: 4, self.cut_connections: 2, self.stall_connections: 2,
@@ -85,7 +86,13 @@ class Chaos(contextlib.ExitStack):
             if self.random.random() < 0.2:
                 self._kill_while_starting(daemon)
             yield self.draw_seconds() if self.random.random() < 0.15 else 0
+            lagging = self.relays if self.random.random() < self.lag_chance else []
+            for relay in lagging:  # so that waiters are back before holders
+                relay.requests_flow.clear()
             daemon.start(program=self.program)
+            yield self.grace_s / 2 if lagging else 0
+            for relay in lagging:
+                relay.resume()
             if self.random.random() < 0.7:  # else the next crash may come during grace
                 yield self.grace_s * self.random.uniform(1, 1.5)
 
