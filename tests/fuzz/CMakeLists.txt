@@ -1,0 +1,12 @@
+option(ALLOT_FUZZ "Build the fuzzers, which need clang" OFF)
+if(NOT ALLOT_FUZZ)
+    return()
+endif()
+
+file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzz.c)
+foreach(source ${fuzzers})
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source} fuzz.c)
+    target_link_libraries(${name} PRIVATE allot_wire allot_yaml)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+endforeach()
