@@ -63,7 +63,8 @@ const struct need *need_with_count(const struct need *need, uint64_t count)
     struct need *copy = memory_allocate(size_of_need(need->label_count));
     if (!copy)
         return NULL;
-    *copy = (struct need){.count = count,
+    *copy = (struct need){.count = count == CLAIM_ALL ? 1 : count,
+                          .is_all = count == CLAIM_ALL,
                           .size = need->size,
                           .group = symbol_keep(need->group),
                           .label_count = need->label_count};

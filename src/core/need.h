@@ -9,7 +9,7 @@ extern const struct need plain_need;
 const struct need *need_create(struct arbiter *arbiter, const struct claim_spec *spec,
                                struct failure *failure);
 
-/* A copy that asks for exactly `count`; NULL when memory is short. */
+/* A copy that asks for `count`, which may be CLAIM_ALL; NULL when memory is short. */
 const struct need *need_with_count(const struct need *need, uint64_t count);
 
 void need_free(struct arbiter *arbiter, const struct need *need);

@@ -138,10 +138,12 @@ static struct request *from_parts(struct split *split)
     bool has_memory = true;
     for (const struct part *part = parts; part < parts + count && has_memory; part++) {
         struct claim *claim = &made->claims[made->claim_count++];
+        const struct need *asked = split->request->claims[part->claim_index].need;
+        bool is_whole = part->count == asked->count && !lender_of(part->resource);
         *claim = (struct claim){
             .request = made,
             .resource = resource_keep(part->resource),
-            .need = need_with_count(split->request->claims[part->claim_index].need, part->count),
+            .need = need_with_count(asked, is_whole && asked->is_all ? CLAIM_ALL : part->count),
         };
         has_memory = claim->need && claim_resolve(split->arbiter, claim, NULL);
     }

@@ -5,7 +5,6 @@
 #include "core/clock.h"
 #include "core/deadlock.h"
 #include "core/overdue.h"
-#include "core/pool.h"
 #include "core/waiter.h"
 
 /* A review looks at every nested waiter. With many, one review serves all events of an interval. */
@@ -38,7 +37,7 @@ void nested_leave(struct arbiter *arbiter, struct waiter *waiter)
     list_remove(&arbiter->nested, &waiter->among_nested);
 }
 
-/* ---- A nested waiter that is in an overdue waiter's way goes just ahead of it ---- */
+/* ---- A nested waiter that is in the way of a setter goes just ahead of it ---- */
 
 struct obstruction {
     const struct waiter *nested;
@@ -59,12 +58,10 @@ static uint64_t first_in_line(const struct resource *resource)
 }
 
 /* Whoever is in the way of a setter is in the way of those in line behind it. */
-static uint64_t urgency_of(const struct waiter *overdue)
+static uint64_t urgency_of(const struct waiter *setter)
 {
-    uint64_t seniority = overdue->seniority;
-    if (!overdue->is_setting_aside)
-        return seniority;
-    EACH_PLACE (place, overdue) {
+    uint64_t seniority = setter->seniority;
+    EACH_PLACE (place, setter) {
         seniority = SMALLER(seniority, first_in_line(place->claim->resource));
         LIST_EACH (member, &queue_at(place)->contested, struct queue, among_contested)
             seniority = SMALLER(seniority, first_in_line(queue_resource(member)));
@@ -72,19 +69,18 @@ static uint64_t urgency_of(const struct waiter *overdue)
     return seniority;
 }
 
-/* False if the other is to be granted first in any case, and so does not wait for this hold. */
-static bool obstructs(struct obstruction *obstruction, const struct request *hold,
-                      const struct waiter *overdue)
+/* A setter that is to be granted first in any case does not wait for this hold. */
+static void obstruct(struct obstruction *obstruction, const struct request *hold,
+                      const struct waiter *setter)
 {
-    if (list_is_linked(&overdue->among_nested) && overdue->round <= obstruction->nested->round)
-        return false;
-    uint64_t seniority = urgency_of(overdue);
+    if (list_is_linked(&setter->among_nested) && setter->round <= obstruction->nested->round)
+        return;
+    uint64_t seniority = urgency_of(setter);
     bool has_gone_past = hold->annex && hold->annex->went_past == seniority;
     if (seniority < obstruction->seniority)
         *obstruction = (struct obstruction){obstruction->nested, seniority, has_gone_past};
     else if (seniority == obstruction->seniority)
         obstruction->has_gone_past &= has_gone_past;
-    return true;
 }
 
 static void find_obstructed(struct request *hold, void *obstruction)
@@ -94,14 +90,9 @@ static void find_obstructed(struct request *hold, void *obstruction)
         if (!held->detail)
             continue;
         if (held->detail->queue.pin)
-            obstructs(obstruction, hold, held->detail->queue.pin->waiter);
+            obstruct(obstruction, hold, held->detail->queue.pin->waiter);
         LIST_EACH (setter, &held->detail->queue.setters, struct place, among_setters)
-            obstructs(obstruction, hold, setter->waiter);
-        for (const struct resource *at = held; at; at = pool_of(at))
-            TREE_EACH (place, &at->detail->queue.overdue, struct place, among_overdue)
-                if ((at == held || pool_has_labels(held, place->claim->need)) &&
-                    obstructs(obstruction, hold, place->waiter))
-                    break;
+            obstruct(obstruction, hold, setter->waiter);
     }
 }
 
@@ -130,6 +121,8 @@ static bool has_room_ahead(const struct trial *trial, const struct resource *res
     const struct waiter *waiter = waiter_of(trial->request);
     const struct detail *detail = resource->detail;
     const struct place *pin = detail->queue.pin;
+    if (!waiter->is_setting_aside && overdue_is_held_back(waiter, resource))
+        return false;
     if (detail->kind == KIND_LOCK)
         return !pin || pin->waiter == waiter || is_ahead(waiter, pin->waiter);
 

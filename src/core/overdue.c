@@ -205,13 +205,15 @@ static bool is_next(const struct waiter *waiter)
     return false;
 }
 
-static bool senior_is_next(const struct waiter *waiter, const struct resource *wanted)
+bool overdue_is_held_back(const struct waiter *waiter, const struct resource *wanted)
 {
     for (const struct resource *at = wanted; at; at = pool_of(at))
         TREE_EACH (place, &at->detail->queue.overdue, struct place, among_overdue) {
             if (!is_senior(place->waiter, waiter))
                 break;
-            if (place->waiter->is_next &&
+            bool is_peer = place->waiter->seniority == waiter->seniority &&
+                           list_is_linked(&waiter->among_nested);
+            if (place->waiter->is_next && !is_peer &&
                 (at == wanted || pool_has_labels(wanted, place->claim->need)))
                 return true;
         }
@@ -225,7 +227,7 @@ static bool has_room_to_set_aside(const struct trial *trial, const struct resour
     bool has_room = detail->kind == KIND_COUNTER
                         ? detail->queue.set_aside + need->count <= detail->rules.units
                         : !detail->queue.pin;
-    return has_room && !senior_is_next(waiter_of(trial->request), resource);
+    return has_room && !overdue_is_held_back(waiter_of(trial->request), resource);
 }
 
 /* All claims or none: a waiter that kept only some would chain waits across the whole system. */

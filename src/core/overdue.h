@@ -22,3 +22,6 @@ void overdue_displace(struct arbiter *arbiter, struct waiter *waiter);
 
 /* Room has come free on a lock: a pool's overdue waiter takes it in place of a busy member. */
 void overdue_offer(struct arbiter *arbiter, struct resource *lock);
+
+/* Whether a more senior waiter is next on the resource, so that this one may not begin there. */
+bool overdue_is_held_back(const struct waiter *waiter, const struct resource *wanted);

@@ -71,8 +71,9 @@ static struct place *evict_for(struct arbiter *arbiter, struct waiter *waiter)
     bool has_warned = false;
     EACH_SHARE (share, request)
         has_warned |= make_room(&eviction, share);
-    if (has_warned) /* what they give up is for this waiter */
-        overdue_hurry(arbiter, waiter, waiter->seniority);
+    if (!has_warned) /* it waits only for its own group's set-up */
+        return waiter->parked;
+    overdue_hurry(arbiter, waiter, waiter->seniority); /* what they give up is for this waiter */
     return NULL;
 }
 

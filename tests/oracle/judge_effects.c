@@ -78,7 +78,17 @@ static int units_under(struct model *model, const struct entry *outer, int resou
     return sum;
 }
 
-static void judge_exclusion(struct model *model, const struct entry *hold, int resource, int member)
+/* What is inherited adds nothing, even if the resource has shrunk since. */
+static bool is_within_units(struct model *model, struct entry *hold, int resource, int member)
+{
+    int units = units_under(model, NULL, resource, member);
+    hold->state = WAITER;
+    int before = units_under(model, NULL, resource, member);
+    hold->state = HOLD;
+    return units <= model->resources[resource].units || (hold->parent && units == before);
+}
+
+static void judge_exclusion(struct model *model, struct entry *hold, int resource, int member)
 {
     const struct model_resource *defined = &model->resources[resource];
     const char *name = resource_name(resource, member);
@@ -86,8 +96,8 @@ static void judge_exclusion(struct model *model, const struct entry *hold, int r
     bool is_inherited = can_inherit(hold, resource, member);
     int seats = 0;
 
-    if (!is_inherited || model->resources[resource].kind == KIND_COUNTER || share.size)
-        REQUIRE(model, units_under(model, NULL, resource, member) <= defined->units,
+    if (!is_inherited || defined->kind == KIND_COUNTER || share.size)
+        REQUIRE(model, is_within_units(model, hold, resource, member),
                 "exclusion: %s is over its %d units", name, defined->units);
     REQUIRE(model, is_inherited || !defined->member[member].is_drained, "%s is drained", name);
     if (defined->kind == KIND_COUNTER)
@@ -99,7 +109,7 @@ static void judge_exclusion(struct model *model, const struct entry *hold, int r
             continue;
         REQUIRE(model, can_share(share, theirs), "exclusion: #%" PRIu64 " has %s", other->id, name);
         REQUIRE(model,
-                is_inherited || !other->must_set_up || !share.group ||
+                is_inherited || can_inherit(other, resource, member) || !other->must_set_up || !share.group ||
                     defined->member[member].set_up_for == share.group,
                 "#%" PRIu64 " is still setting %s up", other->id, name);
     }
@@ -223,6 +233,14 @@ static bool keeps_passing_a_waiter(struct model *model, const struct entry *nest
     return false;
 }
 
+static bool has_lost_an_outer_hold(const struct model *model, const struct entry *waiter)
+{
+    for (const struct entry *outer = waiter->parent; outer; outer = outer->parent)
+        if (outer->state == LINGERING || outer->ending || outer->deadline_tick <= model->tick)
+            return true;
+    return false;
+}
+
 static bool is_rightly_refused(struct model *model, struct entry *waiter, const struct effect *effect)
 {
     switch (effect->cause) {
@@ -237,8 +255,7 @@ static bool is_rightly_refused(struct model *model, struct entry *waiter, const 
         return outer_holds(model, waiter) && (perhaps_stuck(model) & only(model, waiter) ||
                                               keeps_passing_a_waiter(model, waiter));
     case CAUSE_ORPHANED:
-        return waiter->parent && (waiter->parent->state == LINGERING || waiter->parent->ending ||
-                                  waiter->parent->deadline_tick <= model->tick);
+        return has_lost_an_outer_hold(model, waiter);
     default:
         return effect->cause == waiter->ending;
     }
