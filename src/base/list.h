@@ -28,6 +28,18 @@ static inline void list_append(struct list *list, struct list_link *link)
     list->first->previous = link;
 }
 
+/* Before `next`, or at the end if that is NULL. */
+static inline void list_insert(struct list *list, struct list_link *link, struct list_link *next)
+{
+    if (!next) {
+        list_append(list, link);
+        return;
+    }
+    *link = (struct list_link){next, next->previous};
+    *(next == list->first ? &list->first : &next->previous->next) = link;
+    next->previous = link;
+}
+
 /* Does nothing to a link that is in no list. */
 static inline void list_remove(struct list *list, struct list_link *link)
 {

@@ -2,27 +2,72 @@
 
 #include "core/match.h"
 
-struct resource *const *aside_locks(const struct place *place, size_t *count)
+bool aside_is_ahead(const struct waiter *waiter, const struct waiter *setter)
 {
-    enum resource_kind kind = kind_of(place->claim->resource);
-    *count = kind == KIND_POOL ? place->claim->need->count : kind == KIND_LOCK;
-    return kind == KIND_POOL ? place->pins : &place->claim->resource;
+    if (!is_nested(waiter))
+        return false;
+    if (waiter->seniority != setter->seniority)
+        return waiter->seniority < setter->seniority;
+    return !is_nested(setter) || waiter->round < setter->round;
 }
 
-static void pin(struct resource *lock, struct place *place)
+/* ---- Whom a waiter should stand before; NULL for the end, or for where it stands already ---- */
+
+static struct pin *first_pin_behind(const struct waiter *waiter, const struct resource *lock)
 {
-    INVARIANT(!lock->detail->queue.pin);
-    lock->detail->queue.pin = place;
-    if (pool_of(lock))
+    EACH_PIN (pin, lock) {
+        if (pin->place->waiter == waiter)
+            break;
+        if (aside_is_ahead(waiter, pin->place->waiter))
+            return pin;
+    }
+    return NULL;
+}
+
+static struct place *first_setter_behind(const struct place *place)
+{
+    if (!is_nested(place->waiter) || kind_of(place->claim->resource) != KIND_COUNTER)
+        return NULL;
+    EACH_SETTER (setter, place->claim->resource) {
+        if (setter == place)
+            break;
+        if (aside_is_ahead(place->waiter, setter->waiter))
+            return setter;
+    }
+    return NULL;
+}
+
+bool aside_is_in_order(const struct waiter *waiter)
+{
+    EACH_PLACE (place, waiter) {
+        if (first_setter_behind(place))
+            return false;
+        for (size_t i = 0; i < aside_pin_count(place); i++)
+            if (first_pin_behind(waiter, place->pins[i].lock))
+                return false;
+    }
+    return true;
+}
+
+/* ---- Setting aside, and lifting ---- */
+
+static void pin(struct place *place, size_t index, struct resource *lock)
+{
+    struct list *pins = &lock->detail->queue.pins;
+    if (pool_of(lock) && !pins->first)
         pool_of(lock)->detail->queue.set_aside++;
+    struct pin *behind = first_pin_behind(place->waiter, lock);
+    place->pins[index] = (struct pin){.place = place, .lock = lock};
+    list_insert(pins, &place->pins[index].among_pins, behind ? &behind->among_pins : NULL);
 }
 
-static void unpin(struct arbiter *arbiter, struct resource *lock)
+static void unpin(struct arbiter *arbiter, struct pin *pin)
 {
-    lock->detail->queue.pin = NULL;
-    if (pool_of(lock))
-        pool_of(lock)->detail->queue.set_aside--;
-    queue_touch(arbiter, lock);
+    struct list *pins = &pin->lock->detail->queue.pins;
+    list_remove(pins, &pin->among_pins);
+    if (pool_of(pin->lock) && !pins->first)
+        pool_of(pin->lock)->detail->queue.set_aside--;
+    queue_touch(arbiter, pin->lock);
 }
 
 /* The list that the place stands on while it has members set aside for a group, or NULL. */
@@ -37,16 +82,16 @@ void aside_make(struct waiter *waiter)
 {
     waiter->is_setting_aside = true;
     EACH_PLACE (place, waiter) {
-        const struct claim *claim = place->claim;
-        list_append(&queue_at(place)->setters, &place->among_setters);
+        struct place *behind = first_setter_behind(place);
+        list_insert(&queue_at(place)->setters, &place->among_setters,
+                    behind ? &behind->among_setters : NULL);
         if (pinning_groups(place))
             list_append(pinning_groups(place), &place->among_pinning_groups);
-        if (kind_of(claim->resource) == KIND_COUNTER)
-            queue_at(place)->set_aside += claim->need->count;
-        else if (!is_pool_claim(claim))
-            pin(claim->resource, place);
-        for (size_t i = 0; is_pool_claim(claim) && i < claim->selection->count; i++)
-            pin(place->pins[i] = claim->selection->members[i].resource, place);
+        if (kind_of(place->claim->resource) == KIND_COUNTER)
+            queue_at(place)->set_aside += place->claim->need->count;
+        struct claim *end, *shares = shares_of(place->claim, &end);
+        for (size_t i = 0; i < aside_pin_count(place); i++)
+            pin(place, i, shares[i].resource);
     }
 }
 
@@ -61,28 +106,26 @@ void aside_lift(struct arbiter *arbiter, struct waiter *waiter)
             queue_at(place)->set_aside -= place->claim->need->count;
             queue_touch(arbiter, place->claim->resource);
         }
-        size_t count;
-        struct resource *const *locks = aside_locks(place, &count);
-        for (size_t i = 0; i < count; i++)
-            unpin(arbiter, locks[i]);
+        for (size_t i = 0; i < aside_pin_count(place); i++)
+            unpin(arbiter, &place->pins[i]);
     }
 }
 
 struct resource *aside_trade(struct arbiter *arbiter, struct resource *member)
 {
-    if (!pool_of(member) || member->detail->queue.pin)
+    if (!pool_of(member) || member->detail->queue.pins.first)
         return NULL;
-    LIST_EACH (place, &pool_of(member)->detail->queue.setters, struct place, among_setters) {
+    EACH_SETTER (place, pool_of(member)) {
         const struct need *need = place->claim->need;
         struct trial now = {.arbiter = arbiter, .request = place->waiter->request};
         if (!match_suits(place->claim, member) || !fit_admits(&now, member, need))
             continue;
         for (size_t i = need->count; i-- > 0;) {
-            struct resource *busy = place->pins[i];
+            struct resource *busy = place->pins[i].lock;
             if (fit_admits(&now, busy, need))
                 continue;
-            unpin(arbiter, busy);
-            pin(place->pins[i] = member, place);
+            unpin(arbiter, &place->pins[i]);
+            pin(place, i, member);
             return busy;
         }
     }

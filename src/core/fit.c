@@ -1,5 +1,6 @@
 #include "core/fit.h"
 
+#include "core/aside.h"
 #include "core/ledger.h"
 #include "core/match.h"
 #include "core/need.h"
@@ -34,7 +35,7 @@ static struct load load_on(struct trial *trial, const struct resource *resource)
     return load;
 }
 
-/* Those who began before the request have the first call on the units. */
+/* Those who stand before the request have the first call on the units. */
 static uint64_t units_set_aside(const struct trial *trial, const struct queue *queue)
 {
     const struct waiter *waiter = waiter_of(trial->request);
@@ -61,13 +62,23 @@ static bool counter_admits(struct trial *trial, const struct detail *counter,
     return taken + need->count <= counter->rules.units;
 }
 
-/* What a lock is set aside for, if that is another request. A group that has had to wait for its
- * set-up enters all the same, as it would have when the session opened. */
-static const struct need *pinned_need(const struct trial *trial, const struct queue *queue)
+/* Adds those for whom a lock is set aside ahead of the request; false if it cannot share with one.
+ * A group that has had to wait for its set-up enters all the same, as when a session opens. */
+static bool add_pins(const struct trial *trial, const struct resource *lock,
+                     const struct need *need, struct load *load)
 {
-    bool binds = queue->pin && !trial->without_set_aside && !queue->is_just_set_up &&
-                 queue->pin->waiter->request != trial->request;
-    return binds ? queue->pin->claim->need : NULL;
+    if (trial->without_set_aside || lock->detail->queue.is_just_set_up)
+        return true;
+    EACH_PIN (pin, lock) {
+        const struct claim *pinned = pin->place->claim;
+        if (pinned->request == trial->request)
+            break;
+        if (!needs_share(need, pinned->need))
+            return false;
+        load->holder_count++;
+        load->used += pinned->need->size;
+    }
+    return true;
 }
 
 static bool lock_admits(struct trial *trial, const struct resource *lock, const struct need *need)
@@ -81,13 +92,8 @@ static bool lock_admits(struct trial *trial, const struct resource *lock, const 
     if (detail->lent_as && !needs_share(need, detail->lent_as))
         return false;
 
-    const struct need *pinned = pinned_need(trial, &detail->queue);
-    if (pinned) {
-        if (!needs_share(need, pinned))
-            return false;
-        load.holder_count++;
-        load.used += pinned->size;
-    }
+    if (!add_pins(trial, lock, need, &load))
+        return false;
     bool has_seat = !detail->rules.seats || load.holder_count < detail->rules.seats;
     return has_seat && (!need->size || load.used + need->size <= detail->rules.units);
 }

@@ -33,11 +33,11 @@ void nested_enter(struct arbiter *arbiter, struct waiter *waiter)
 
 void nested_leave(struct arbiter *arbiter, struct waiter *waiter)
 {
-    arbiter->nested_count -= list_is_linked(&waiter->among_nested);
+    arbiter->nested_count -= is_nested(waiter);
     list_remove(&arbiter->nested, &waiter->among_nested);
 }
 
-/* ---- A nested waiter that is in the way of a setter goes just ahead of it ---- */
+/* ---- A nested waiter that is in a setter's way borrows its seniority ---- */
 
 struct obstruction {
     const struct waiter *nested;
@@ -71,9 +71,9 @@ static uint64_t urgency_of(const struct waiter *setter)
 
 /* A setter that is to be granted first in any case does not wait for this hold. */
 static void obstruct(struct obstruction *obstruction, const struct request *hold,
-                      const struct waiter *setter)
+                     const struct waiter *setter)
 {
-    if (list_is_linked(&setter->among_nested) && setter->round <= obstruction->nested->round)
+    if (is_nested(setter) && setter->round <= obstruction->nested->round)
         return;
     uint64_t seniority = urgency_of(setter);
     bool has_gone_past = hold->annex && hold->annex->went_past == seniority;
@@ -86,17 +86,16 @@ static void obstruct(struct obstruction *obstruction, const struct request *hold
 static void find_obstructed(struct request *hold, void *obstruction)
 {
     EACH_SHARE (share, hold) {
-        const struct resource *held = share->resource;
-        if (!held->detail)
+        if (!share->resource->detail)
             continue;
-        if (held->detail->queue.pin)
-            obstruct(obstruction, hold, held->detail->queue.pin->waiter);
-        LIST_EACH (setter, &held->detail->queue.setters, struct place, among_setters)
+        EACH_PIN (pin, share->resource)
+            obstruct(obstruction, hold, pin->place->waiter);
+        EACH_SETTER (setter, share->resource)
             obstruct(obstruction, hold, setter->waiter);
     }
 }
 
-static void go_ahead(struct arbiter *arbiter, struct waiter *waiter)
+static void borrow_seniority(struct arbiter *arbiter, struct waiter *waiter)
 {
     struct obstruction obstruction = {waiter, UINT64_MAX, false};
     deadlock_visit_outer(waiter, find_obstructed, &obstruction);
@@ -106,84 +105,67 @@ static void go_ahead(struct arbiter *arbiter, struct waiter *waiter)
         overdue_hurry(arbiter, waiter, obstruction.seniority);
 }
 
-/* ---- It sets aside in place of those that it is ahead of ---- */
-
-static bool is_ahead(const struct waiter *nested, const struct waiter *other)
-{
-    if (nested->seniority != other->seniority)
-        return nested->seniority < other->seniority;
-    return !list_is_linked(&other->among_nested) || nested->round < other->round;
-}
-
-static bool has_room_ahead(const struct trial *trial, const struct resource *resource,
-                           const struct need *need)
-{
-    const struct waiter *waiter = waiter_of(trial->request);
-    const struct detail *detail = resource->detail;
-    const struct place *pin = detail->queue.pin;
-    if (!waiter->is_setting_aside && overdue_is_held_back(waiter, resource))
-        return false;
-    if (detail->kind == KIND_LOCK)
-        return !pin || pin->waiter == waiter || is_ahead(waiter, pin->waiter);
-
-    uint64_t units = need->count;
-    LIST_EACH (setter, &detail->queue.setters, struct place, among_setters)
-        if (setter->waiter != waiter && !is_ahead(waiter, setter->waiter))
-            units += setter->claim->need->count;
-    return units <= detail->rules.units;
-}
-
-/* A setter that the waiter is ahead of, and that has a call on the share before it; or NULL. */
-static struct waiter *setter_in_the_way(const struct waiter *waiter, const struct claim *share)
-{
-    const struct queue *queue = &share->resource->detail->queue;
-    if (queue->pin)
-        return queue->pin->waiter == waiter ? NULL : queue->pin->waiter;
-    LIST_EACH (setter, &queue->setters, struct place, among_setters) {
-        if (setter->waiter == waiter)
-            break;
-        if (is_ahead(waiter, setter->waiter))
-            return setter->waiter;
-    }
-    return NULL;
-}
+/* ---- It sets aside ahead of those that it is senior to ---- */
 
 /* What is set aside for it will come free without any nested waiter after it being granted. */
 static bool is_well_placed(struct trial *trial, const struct waiter *waiter)
 {
-    EACH_PLACE (place, waiter) {
-        size_t count;
-        struct resource *const *locks = aside_locks(place, &count);
-        for (size_t i = 0; i < count; i++)
-            if (!fit_admits(trial, locks[i], place->claim->need))
+    EACH_PLACE (place, waiter)
+        for (size_t i = 0; i < aside_pin_count(place); i++)
+            if (!fit_admits(trial, place->pins[i].lock, place->claim->need))
                 return false;
-        if (count == 0 && setter_in_the_way(waiter, place->claim))
-            return false;
+    return aside_is_in_order(waiter);
+}
+
+/* It goes ahead of nobody if it need not. Once it has begun, it may also stand behind anyone. */
+static bool choose(struct trial stuck, bool has_begun)
+{
+    struct trial ahead = stuck;
+    ahead.allows = overdue_has_room;
+    struct trial beside = ahead;
+    beside.without_set_aside = false;
+    return !fit_obstacle(&beside) || !fit_obstacle(&ahead) || (has_begun && !fit_obstacle(&stuck));
+}
+
+static bool delays(const struct waiter *waiter, const struct waiter *setter)
+{
+    return aside_is_ahead(waiter, setter) && urgency_of(setter) == waiter->seniority;
+}
+
+/* A setter that the chosen shares would delay, on whose account the outer holds went ahead. */
+static const struct waiter *passed_again(struct arbiter *arbiter, const struct waiter *waiter)
+{
+    struct trial beside = {arbiter, waiter->request, .without_holds = true};
+    EACH_SHARE (share, waiter->request) {
+        if (fit_admits(&beside, share->resource, share->need))
+            continue;
+        EACH_PIN (pin, share->resource)
+            if (delays(waiter, pin->place->waiter))
+                return pin->place->waiter;
+        EACH_SETTER (setter, share->resource)
+            if (delays(waiter, setter->waiter))
+                return setter->waiter;
     }
-    return true;
+    return NULL;
 }
 
 /* Returns whom it may not go past again, or NULL. */
 static const struct waiter *set_aside_ahead(struct arbiter *arbiter, struct waiter *waiter)
 {
-    struct trial trial = deadlock_trial(arbiter, waiter);
-    trial.without_drains = false;
-    trial.allows = has_room_ahead;
-    if (waiter->is_setting_aside && is_well_placed(&trial, waiter))
+    struct trial stuck = deadlock_trial(arbiter, waiter);
+    stuck.without_drains = false;
+    bool has_begun = waiter->is_setting_aside;
+    if (has_begun && is_well_placed(&stuck, waiter))
         return NULL;
-    if (waiter->is_setting_aside)
-        overdue_displace(arbiter, waiter);
-    if (fit_obstacle(&trial))
+    if (has_begun)
+        overdue_stop(arbiter, waiter);
+    if (!choose(stuck, has_begun))
         return NULL;
 
-    EACH_SHARE (share, waiter->request)
-        for (struct waiter *setter; (setter = setter_in_the_way(waiter, share));) {
-            if (waiter->goes_past_again && setter->request->id == waiter->seniority)
-                return setter;
-            overdue_displace(arbiter, setter);
-        }
-    overdue_begin(arbiter, waiter);
-    return NULL;
+    const struct waiter *passed = waiter->goes_past_again ? passed_again(arbiter, waiter) : NULL;
+    if (!passed)
+        overdue_begin(arbiter, waiter);
+    return passed;
 }
 
 /* Going hand over hand, a client could otherwise keep a waiter out for ever. */
@@ -212,7 +194,7 @@ static void review(struct arbiter *arbiter, __attribute__((unused)) struct alarm
     while (in_order.first) {
         struct waiter *waiter = CONTAINER(list_pop_last(&in_order), struct waiter, among_changed);
         list_append(&reversed, &waiter->among_changed);
-        go_ahead(arbiter, waiter);
+        borrow_seniority(arbiter, waiter);
         deadlock_stick(waiter, 1);
     }
     while (reversed.first) {

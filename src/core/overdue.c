@@ -137,15 +137,21 @@ static void stand_anew(struct arbiter *arbiter, struct waiter *waiter, uint64_t 
     }
 }
 
+/* Only a nested waiter's seniority grows. If it is a setter, nested.c then moves it ahead. */
 void overdue_hurry(struct arbiter *arbiter, struct waiter *waiter, uint64_t seniority)
 {
     if (waiter->needs_drained || (waiter->is_overdue && seniority >= waiter->seniority))
         return;
     waiter->patience = 0;
-    stand_anew(arbiter, waiter, SMALLER(seniority, waiter->seniority));
+    if (!waiter->is_setting_aside) {
+        stand_anew(arbiter, waiter, SMALLER(seniority, waiter->seniority));
+        return;
+    }
+    waiter->seniority = seniority;
+    review_neighbours(arbiter, waiter);
 }
 
-void overdue_displace(struct arbiter *arbiter, struct waiter *waiter)
+void overdue_stop(struct arbiter *arbiter, struct waiter *waiter)
 {
     stand_anew(arbiter, waiter, waiter->seniority);
 }
@@ -199,20 +205,20 @@ static bool is_next(const struct waiter *waiter)
 {
     EACH_PLACE (place, waiter) {
         const struct queue *queue = queue_at(place);
-        if ((queue->pin || queue->set_aside) && queue->overdue.first == &place->among_overdue)
+        if ((queue->pins.first || queue->set_aside) &&
+            queue->overdue.first == &place->among_overdue)
             return true;
     }
     return false;
 }
 
-bool overdue_is_held_back(const struct waiter *waiter, const struct resource *wanted)
+static bool senior_is_next(const struct waiter *waiter, const struct resource *wanted)
 {
     for (const struct resource *at = wanted; at; at = pool_of(at))
         TREE_EACH (place, &at->detail->queue.overdue, struct place, among_overdue) {
             if (!is_senior(place->waiter, waiter))
                 break;
-            bool is_peer = place->waiter->seniority == waiter->seniority &&
-                           list_is_linked(&waiter->among_nested);
+            bool is_peer = place->waiter->seniority == waiter->seniority && is_nested(waiter);
             if (place->waiter->is_next && !is_peer &&
                 (at == wanted || pool_has_labels(wanted, place->claim->need)))
                 return true;
@@ -220,21 +226,41 @@ bool overdue_is_held_back(const struct waiter *waiter, const struct resource *wa
     return false;
 }
 
-static bool has_room_to_set_aside(const struct trial *trial, const struct resource *resource,
-                                  const struct need *need)
+/* A waiter may share a resource with those who stand in for it, or that it goes ahead of. */
+static bool keeps_out(const struct waiter *setter, const struct waiter *waiter)
 {
-    const struct detail *detail = resource->detail;
-    bool has_room = detail->kind == KIND_COUNTER
-                        ? detail->queue.set_aside + need->count <= detail->rules.units
-                        : !detail->queue.pin;
-    return has_room && !overdue_is_held_back(waiter_of(trial->request), resource);
+    return setter->seniority != waiter->seniority && !aside_is_ahead(waiter, setter);
+}
+
+static bool has_units_left(const struct waiter *waiter, const struct detail *counter,
+                           uint64_t units)
+{
+    if (counter->queue.set_aside + units <= counter->rules.units)
+        return true;
+    if (waiter->arbiter->nested_count == 0)
+        return false;
+    EACH_SETTER (setter, counter->resource)
+        units += keeps_out(setter->waiter, waiter) ? setter->claim->need->count : 0;
+    return units <= counter->rules.units;
+}
+
+bool overdue_has_room(const struct trial *trial, const struct resource *resource,
+                      const struct need *need)
+{
+    const struct waiter *waiter = waiter_of(trial->request);
+    EACH_PIN (pin, resource)
+        if (keeps_out(pin->place->waiter, waiter))
+            return false;
+    if (kind_of(resource) == KIND_COUNTER && !has_units_left(waiter, resource->detail, need->count))
+        return false;
+    return !senior_is_next(waiter, resource);
 }
 
 /* All claims or none: a waiter that kept only some would chain waits across the whole system. */
 static bool can_begin(struct arbiter *arbiter, const struct waiter *waiter)
 {
     struct trial trial = {arbiter, waiter->request, .without_holds = true,
-                          .without_set_aside = true, .allows = has_room_to_set_aside};
+                          .without_set_aside = true, .allows = overdue_has_room};
     return !fit_obstacle(&trial);
 }
 
@@ -255,7 +281,7 @@ bool overdue_review(struct arbiter *arbiter)
     tree_remove(&arbiter->agenda.to_review, &waiter->to_review);
 
     /* A nested waiter begins in nested.c, which knows what its outer holds are in the way of. */
-    if (!list_is_linked(&waiter->among_nested) && can_begin(arbiter, waiter)) {
+    if (!is_nested(waiter) && can_begin(arbiter, waiter)) {
         overdue_begin(arbiter, waiter);
         return true;
     }
@@ -265,7 +291,7 @@ bool overdue_review(struct arbiter *arbiter)
     if (was_next && !waiter->is_next)
         review_neighbours(arbiter, waiter);
     EACH_PLACE (place, waiter)
-        if (queue_at(place)->is_under_review && !queue_at(place)->pin)
+        if (queue_at(place)->is_under_review && !queue_at(place)->pins.first)
             review_next(arbiter, place);
     return true;
 }

@@ -18,10 +18,11 @@ bool overdue_review(struct arbiter *arbiter);
 
 /* Sets aside what the last trial chose for an overdue waiter; and the reverse. */
 void overdue_begin(struct arbiter *arbiter, struct waiter *waiter);
-void overdue_displace(struct arbiter *arbiter, struct waiter *waiter);
+void overdue_stop(struct arbiter *arbiter, struct waiter *waiter);
 
 /* Room has come free on a lock: a pool's overdue waiter takes it in place of a busy member. */
 void overdue_offer(struct arbiter *arbiter, struct resource *lock);
 
-/* Whether a more senior waiter is next on the resource, so that this one may not begin there. */
-bool overdue_is_held_back(const struct waiter *waiter, const struct resource *wanted);
+/* For a trial's `allows`: whether its waiter may begin to set the resource aside. */
+bool overdue_has_room(const struct trial *trial, const struct resource *resource,
+                      const struct need *need);

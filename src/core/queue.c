@@ -130,11 +130,11 @@ bool queue_join(struct arbiter *arbiter, struct waiter *waiter)
     waiter->patience = UINT32_MAX;
     struct claim *claim = waiter->request->claims;
     EACH_PLACE (place, waiter) {
-        *place = (struct place){.waiter = waiter, .claim = claim++};
+        *place = (struct place){.waiter = waiter, .claim = claim++, .pins = &place->only_pin};
         struct detail *detail = resource_detail(place->claim->resource);
         if (!detail || !join_lane(place) || !join_party(arbiter, place))
             return false;
-        if (detail->kind == KIND_POOL) {
+        if (detail->kind == KIND_POOL && place->claim->need->count > 1) {
             place->pins = memory_allocate(place->claim->need->count * sizeof *place->pins);
             if (!place->pins)
                 return false;
@@ -153,7 +153,8 @@ void queue_leave(struct arbiter *arbiter, struct waiter *waiter)
             leave_party(arbiter, place);
         if (place->lane)
             leave_lane(place);
-        free(place->pins);
+        if (place->pins != &place->only_pin)
+            free(place->pins);
         *place = (struct place){0};
     }
 }

@@ -41,6 +41,13 @@ struct lane {
     struct tournament values;
 };
 
+/* A lock or member that is set aside for a place. */
+struct pin {
+    struct list_link among_pins;
+    struct place *place;
+    struct resource *lock;
+};
+
 struct place {
     struct waiter *waiter;
     struct claim *claim;
@@ -48,7 +55,7 @@ struct place {
     struct party *party;
     struct list_link among_places, among_setters, among_pinning_groups;
     struct tree_node among_passable, among_overdue;
-    struct resource **pins; /* for a pool: the members that are set aside for it */
+    struct pin *pins, only_pin; /* a place at a pool has one for each member that it needs */
     uint64_t sessions_before;
 };
 
@@ -82,9 +89,9 @@ struct queue {
     double lottery_clock;
 
     struct tree overdue;        /* places that do not yet set aside, most senior first */
-    struct list setters;        /* places that do, in the order in which they began */
+    struct list setters;        /* places that do; on a counter, the first has the first call */
     uint64_t set_aside;         /* units of a counter; members of a pool */
-    struct place *pin;          /* of a lock or member: whom it is set aside for */
+    struct list pins;           /* of a lock or member; the first has the first call */
     struct list pinning_groups; /* of a pool: the places with a group that have members set aside */
     struct list contested;      /* of a pool: its members' queues that have overdue waiters */
     struct list_link among_contested;
@@ -115,6 +122,11 @@ struct agenda {
                       *item##_end = item + (waiter)->request->claim_count; \
          item < item##_end; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline bool is_nested(const struct waiter *waiter)
+{
+    return list_is_linked(&waiter->among_nested);
+}
 
 void agenda_init(struct agenda *agenda);
 

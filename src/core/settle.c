@@ -55,9 +55,10 @@ static struct waiter *best_joiner(struct arbiter *arbiter, const struct detail *
          at = pool_next_open(pool, at))
         best = or_best_of(arbiter, best, queue_party(arbiter, lane, at->group));
 
-    if (detail->queue.pin)
-        best = or_best_of(arbiter, best,
-                          queue_party(arbiter, lane, detail->queue.pin->claim->need->group));
+    const struct pin *pin = LIST_HEAD_OF(&detail->queue.pins, struct pin, among_pins);
+    if (pin)
+        best =
+            or_best_of(arbiter, best, queue_party(arbiter, lane, pin->place->claim->need->group));
     LIST_EACH (place, &detail->queue.pinning_groups, struct place, among_pinning_groups)
         best = or_best_of(arbiter, best, queue_party(arbiter, lane, place->claim->need->group));
     return best;

@@ -159,7 +159,7 @@ struct resource_view resource_view(const struct resource *resource)
     view.definition = resource_definition(resource);
     view.member = detail->pool ? &view.definition->members[detail->index] : NULL;
     view.used = detail->used;
-    view.set_aside = detail->queue.set_aside + (detail->queue.pin != NULL);
+    view.set_aside = detail->queue.set_aside + (detail->queue.pins.first != NULL);
     view.holder_count = detail->holder_count;
     view.waiter_count = detail->queue.place_count;
     view.group = detail->kind == KIND_LOCK ? symbol_text(detail->group) : NULL;

@@ -171,6 +171,7 @@ void waiter_check_drains(struct arbiter *arbiter, struct waiter *waiter)
         return;
     overdue_leave(arbiter, waiter);
     stand(arbiter, waiter);
+    arbiter->agenda.must_review_nested = true;
 }
 
 bool arbiter_set_priority(struct arbiter *arbiter, uint64_t id, double priority,

@@ -85,6 +85,7 @@ void call_redefine(struct run *run, int resource, const struct model_resource *d
 {
     struct attempt attempt = {0};
     run->model.resources[resource] = *defined;
+    run->model.redefined_step = ++run->model.step;
     EACH_ENTRY (waiter, &run->model, WAITER)
         note_patience(&run->model, waiter);
     define(run, resource, &attempt);

@@ -96,7 +96,7 @@ static void judge_exclusion(struct model *model, struct entry *hold, int resourc
     bool is_inherited = can_inherit(hold, resource, member);
     int seats = 0;
 
-    if (!is_inherited || defined->kind == KIND_COUNTER || share.size)
+    if (defined->kind == KIND_COUNTER || share.size)
         REQUIRE(model, is_within_units(model, hold, resource, member),
                 "exclusion: %s is over its %d units", name, defined->units);
     REQUIRE(model, is_inherited || !defined->member[member].is_drained, "%s is drained", name);
@@ -109,8 +109,8 @@ static void judge_exclusion(struct model *model, struct entry *hold, int resourc
             continue;
         REQUIRE(model, can_share(share, theirs), "exclusion: #%" PRIu64 " has %s", other->id, name);
         REQUIRE(model,
-                is_inherited || can_inherit(other, resource, member) || !other->must_set_up || !share.group ||
-                    defined->member[member].set_up_for == share.group,
+                is_inherited || can_inherit(other, resource, member) || !other->must_set_up ||
+                    !share.group || defined->member[member].set_up_for == share.group,
                 "#%" PRIu64 " is still setting %s up", other->id, name);
     }
     REQUIRE(model, is_inherited || !defined->seats || seats <= defined->seats,
@@ -199,7 +199,7 @@ static void judge_grant(struct model *model, struct entry *hold, const struct re
     REQUIRE(model, !hold->ending, "granted in the call that should end it");
     REQUIRE(model, hold->wish.can_set_up || !hold->must_set_up, "it cannot set anything up");
     for (int resource = 0; resource < RESOURCES; resource++) {
-        REQUIRE(model, got_what_it_asked(model, hold, resource),
+        REQUIRE(model, has_stale_loans(model, hold) || got_what_it_asked(model, hold, resource),
                 "its share of %s is not what it asked for", resource_name(resource, ANY_MEMBER));
         for (int member = 0; member < MEMBERS; member++) {
             if (!hold->shares[resource][member].count)
@@ -241,7 +241,8 @@ static bool has_lost_an_outer_hold(const struct model *model, const struct entry
     return false;
 }
 
-static bool is_rightly_refused(struct model *model, struct entry *waiter, const struct effect *effect)
+static bool is_rightly_refused(struct model *model, struct entry *waiter,
+                               const struct effect *effect)
 {
     switch (effect->cause) {
     case CAUSE_TIMED_OUT:
@@ -249,7 +250,8 @@ static bool is_rightly_refused(struct model *model, struct entry *waiter, const 
         return model->tick >= LARGER(waiter->deadline_tick, model->paused_until_tick);
     case CAUSE_IMPOSSIBLE:
         model->tally->impossible++;
-        return effect->failure->kind == FAILURE_MEMORY || !is_possible(model, &waiter->wish);
+        return effect->failure->kind == FAILURE_MEMORY || has_stale_loans(model, waiter) ||
+               !is_possible(model, &waiter->wish);
     case CAUSE_DEADLOCK:
         model->tally->deadlocks++;
         return outer_holds(model, waiter) && (perhaps_stuck(model) & only(model, waiter) ||

@@ -75,8 +75,8 @@ static bool awaits_set_up(struct model *model, const struct wish *wish)
 static bool could_be_granted(struct model *model, struct entry *waiter, entry_set holds)
 {
     struct obstacles in_way = {holds, .counts_drained = true};
-    if (model->tick < model->paused_until_tick || draws_on_parent(waiter) || awaits_set_up(model, &waiter->wish) ||
-        !fits(model, &waiter->wish, in_way))
+    if (model->tick < model->paused_until_tick || draws_on_parent(waiter) ||
+        awaits_set_up(model, &waiter->wish) || !fits(model, &waiter->wish, in_way))
         return false;
     entry_set keepers = setting_aside(model, waiter);
     for (int i = 0; i < waiter->wish.claim_count; i++) {
@@ -106,7 +106,8 @@ static void judge_waiter(struct model *model, struct entry *waiter)
     uint64_t id = waiter->id;
     note_patience(model, waiter);
     REQUIRE(model, !view.token && !waiter->ending, "#%" PRIu64 " should be no waiter", id);
-    REQUIRE(model, is_possible(model, &waiter->wish), "#%" PRIu64 " can never be granted", id);
+    REQUIRE(model, has_stale_loans(model, waiter) || is_possible(model, &waiter->wish),
+            "#%" PRIu64 " can never be granted", id);
     REQUIRE(model, model->tick < LARGER(waiter->deadline_tick, model->paused_until_tick),
             "#%" PRIu64 " waits past its time", id);
     REQUIRE(model, !view.is_setting_aside || waiter->may_be_overdue,
@@ -121,17 +122,20 @@ static void judge_hold(struct model *model, struct entry *hold)
     REQUIRE(model, !hold->ending && model->tick < hold->deadline_tick,
             "#%" PRIu64 " should have ended", hold->id);
     REQUIRE(model, hold->is_warned || !hold->is_revoked, "#%" PRIu64 " got no warning", hold->id);
-    if (hold->is_warned || hold->wish.gives_way == GIVES_WAY_NEVER)
+    if (hold->is_warned || hold->wish.gives_way == GIVES_WAY_NEVER || hold->parent)
         return;
-    entry_set staying = all_holds(model);
+
+    /* A warning for an outer hold counts for all that is nested in it. */
+    entry_set staying = 0;
     EACH_ENTRY (other, model, HOLD)
-        staying &= other->is_warned ? ~only(model, other) : staying;
+        staying |= other->is_warned || draws_on_parent(other) ? 0 : only(model, other);
     EACH_ENTRY (waiter, model, WAITER)
         if (hold->wish.gives_way == GIVES_WAY_TO_ANYONE ||
             waiter->wish.priority > hold->wish.priority)
             REQUIRE(model,
                     outer_holds(model, waiter) & only(model, hold) ||
- fits(model, &waiter->wish, (struct obstacles){staying, .counts_drained = true}) ||
+                        fits(model, &waiter->wish,
+                             (struct obstacles){staying, .counts_drained = true}) ||
                         !could_be_granted(model, waiter, all_holds(model) & ~only(model, hold)),
                     "#%" PRIu64 " is not warned that #%" PRIu64 " wants it", hold->id, waiter->id);
 }

@@ -59,12 +59,6 @@ static void ask_under_parent(struct run *run)
     if (!parent || parent->wish.under_client || parent->must_set_up || !may_ask(run, client))
         return;
     struct wish wish = draw_terms(run);
-
-    /* A claim for all that is partly inherited does not follow a later definition. */
-    for (int i = 0; i < wish.claim_count && uses(run, REDEFINING); i++)
-        if (wish.claims[i].count == ALL &&
-            can_inherit(&(struct entry){.parent = parent}, wish.claims[i].resource, ANY_MEMBER))
-            wish.claims[i].count = 1;
     bool must_inherit = one_in(run, 4) && !uses(run, PARTS) && !uses(run, REDEFINING);
     if (must_inherit) {
         memcpy(wish.claims, parent->wish.claims, sizeof wish.claims);

@@ -58,6 +58,14 @@ bool draws_on_parent(const struct entry *entry)
     return false;
 }
 
+bool has_stale_loans(const struct model *model, const struct entry *entry)
+{
+    const struct entry *outermost = entry;
+    while (outermost->parent)
+        outermost = outermost->parent;
+    return draws_on_parent(entry) && outermost->granted_step < model->redefined_step;
+}
+
 entry_set outer_holds(struct model *model, const struct entry *waiter)
 {
     entry_set set = 0;

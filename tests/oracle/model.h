@@ -97,6 +97,7 @@ struct model {
     struct entry last_ended;
     int tick, paused_until_tick;
     long step; /* counts calls and effects */
+    long redefined_step;
     bool is_tracing;
     struct tally *tally;
 };
@@ -131,6 +132,9 @@ bool is_ancestor(const struct entry *outer, const struct entry *inner);
 /* Whether a hold that encloses `entry` has the member, or with ANY_MEMBER any of the resource. */
 bool can_inherit(const struct entry *entry, int resource, int member);
 bool draws_on_parent(const struct entry *entry);
+
+/* What a hold lends keeps the members, labels and units that it had when it was lent. */
+bool has_stale_loans(const struct model *model, const struct entry *entry);
 
 /* The holds that cannot end while `waiter` waits. */
 entry_set outer_holds(struct model *model, const struct entry *waiter);
