@@ -106,6 +106,11 @@ struct client *arbiter_connect(struct arbiter *arbiter, const struct identity *i
 bool arbiter_identify(struct arbiter *arbiter, struct client *client,
                       const struct identity *identity, struct failure *failure);
 
+struct identity arbiter_identity(const struct client *client);
+
+/* Ends its waiters and forgets its context. Its holds stay until arbiter_disconnect(). */
+void arbiter_forsake(struct arbiter *arbiter, struct client *client);
+
 /* Ends its waiters, and its holds other than leases. */
 void arbiter_disconnect(struct arbiter *arbiter, struct client *client);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/cluster/cluster.h"
 #include "daemon/grant.h"
 #include "daemon/ledger.h"
 #include "daemon/store.h"
@@ -24,6 +25,8 @@ bool authority_identify(struct connection *connection, const struct identity *id
 
 void authority_disconnect(struct connection *connection)
 {
+    if (connection->server->cluster)
+        cluster_disconnect(connection);
     struct client *client = connection->client;
     connection->client = NULL;
     if (client && connection->server->arbiter)
@@ -54,6 +57,8 @@ uint64_t authority_ask(struct connection *connection, const struct request_spec 
     server->actor = connection;
     uint64_t id = arbiter_ask(server->arbiter, connection->client, spec, failure);
     server->actor = NULL;
+    if (server->cluster)
+        cluster_hurry(server);
     return id;
 }
 
@@ -72,6 +77,8 @@ enum verdict authority_secure(struct connection *connection, const struct reques
                               uint64_t *batch, struct failure *failure)
 {
     struct server *server = connection->server;
+    if (server->cluster)
+        return cluster_secure(connection, request_id(hold), batch, failure);
     if (!*batch) {
         if (!ledger_keeps(server, request_view(hold).ttl_us))
             return VERDICT_DONE;
@@ -124,9 +131,11 @@ static bool reclaim(struct connection *connection, const struct change *change,
         return attach(connection, change->id, failure) &&
                renew(server, change->id, change->spec->ttl_us, failure);
 
-    if (hold || LARGER(change->id, change->past->token) >= arbiter_next_number(server->arbiter))
+    if (hold || (!server->cluster &&
+                 LARGER(change->id, change->past->token) >= arbiter_next_number(server->arbiter)))
         return fail(failure, FAILURE_NO_HOLD, "%s never had that token", id.text);
-    if (!recovery_may_reclaim(server->run.saved, change->run))
+    if (server->cluster ? !cluster_may_reclaim(server, change->id)
+                        : !recovery_may_reclaim(server->run.saved, change->run))
         return fail(failure, FAILURE_NO_HOLD, "%s has ended, or missed its grace period", id.text);
     return join(connection, failure) &&
            arbiter_restore(server->arbiter, connection->client, change->spec, change->past,
@@ -185,10 +194,43 @@ static bool make_change(struct connection *connection, const struct change *chan
     return false;
 }
 
+/* A holder may come back through several nodes at once, and only one of those ways is its last. So
+ * the end of any proves nothing, and a renewal takes up a hold that is left with none. */
+static bool follow_holder(struct connection *connection, const struct change *change,
+                          struct failure *failure)
+{
+    const struct request *hold = arbiter_find(connection->server->arbiter, change->id);
+    if (!hold || (change->kind != CHANGE_RECLAIM && change->kind != CHANGE_RENEW))
+        return true;
+    struct request_view view = request_view(hold);
+    if (view.ttl_us || !connection->peer.is_local ||
+        (change->kind == CHANGE_RENEW && view.client_context))
+        return true;
+    connection->lingers = true;
+    return change->kind == CHANGE_RECLAIM || attach(connection, change->id, failure);
+}
+
+static enum verdict apply_in_cluster(struct connection *connection, const struct change *change,
+                                     struct failure *failure)
+{
+    enum change_kind kind = change->kind;
+    if (kind == CHANGE_DEFINE || kind == CHANGE_DRAIN || kind == CHANGE_UNDRAIN)
+        return cluster_edit(connection, change, failure);
+    connection->server->actor = connection;
+    bool is_made =
+        make_change(connection, change, failure) && follow_holder(connection, change, failure);
+    connection->server->actor = NULL;
+    if (!is_made || kind == CHANGE_DROP || kind == CHANGE_ATTACH)
+        return is_made ? VERDICT_DONE : VERDICT_FAILED;
+    return cluster_secure(connection, change->id, &connection->deferred.batch, failure);
+}
+
 enum verdict authority_apply(struct connection *connection, const struct change *change,
                              struct failure *failure)
 {
     struct server *server = connection->server;
+    if (server->cluster)
+        return apply_in_cluster(connection, change, failure);
     size_t mark = store_mark(server->store);
     server->actor = connection;
     bool is_made = make_change(connection, change, failure);
@@ -209,10 +251,14 @@ enum verdict authority_apply(struct connection *connection, const struct change 
 void authority_check_commit(struct connection *connection)
 {
     struct failure failure;
-    enum verdict verdict = await_commit(connection, connection->deferred.batch, &failure);
+    struct deferred *deferred = &connection->deferred;
+    enum verdict verdict =
+        connection->server->cluster
+            ? cluster_secure(connection, deferred->id, &deferred->batch, &failure)
+            : await_commit(connection, deferred->batch, &failure);
     if (verdict == VERDICT_LATER)
         return;
-    if (verdict == VERDICT_DONE || connection->deferred.survives_store) {
+    if (verdict == VERDICT_DONE || deferred->survives_store) {
         connection_conclude(connection, NULL);
         return;
     }

@@ -32,6 +32,7 @@ struct change {
     const struct request_spec *spec;
     const struct past_hold *past;
     const struct definition_change *definitions;
+    const char *document; /* that they were read from, if any */
     const char *name, *reason;
 };
 

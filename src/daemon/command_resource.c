@@ -13,8 +13,9 @@ bool command_define(struct call *call)
         !document_parse(document, &definitions, call->failure))
         return false;
     struct definition_change change = definitions_change(&definitions, prunes);
-    bool is_submitted =
-        call_submit(call, &(struct change){CHANGE_DEFINE, .definitions = &change}, answer_ok);
+    bool is_submitted = call_submit(
+        call, &(struct change){CHANGE_DEFINE, .definitions = &change, .document = document},
+        answer_ok);
     definitions_free(&definitions);
     return is_submitted;
 }

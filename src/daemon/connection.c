@@ -208,11 +208,12 @@ static void free_events(struct connection *connection)
         event_free(connection->writable);
 }
 
-bool connection_open(struct server *server, int fd, struct peer peer, struct ssl_ctx_st *tls)
+struct connection *connection_open(struct server *server, int fd, struct peer peer,
+                                   struct ssl_ctx_st *tls)
 {
     struct connection *connection = memory_allocate(sizeof *connection);
     if (!connection)
-        return false;
+        return NULL;
     *connection = (struct connection){.server = server, .peer = peer, .version = RESP2};
     connection->readable =
         event_new(server->events, fd, EV_READ | EV_PERSIST, on_event, connection);
@@ -223,7 +224,7 @@ bool connection_open(struct server *server, int fd, struct peer peer, struct ssl
         !transport_open(&connection->transport, fd, tls)) {
         free_events(connection);
         free(connection);
-        return false;
+        return NULL;
     }
     connection->is_reading = true;
     list_append(&server->connections, &connection->in_server);
@@ -232,7 +233,7 @@ bool connection_open(struct server *server, int fd, struct peer peer, struct ssl
     if (!peer.user)
         alarm_set(&server->alarms, &connection->login_deadline, server->now_us + LOGIN_US,
                   end_if_unknown);
-    return true;
+    return connection;
 }
 
 void connection_close(struct connection *connection)

@@ -54,6 +54,11 @@ struct connection {
 
     struct served_page *page; /* the flags page, or NULL */
 
+    /* In a cluster; see daemon/cluster/tunnel.h. */
+    struct list tunnels;
+    struct guest *guest; /* if it stands in for a client of another node */
+    bool lingers;        /* its end does not prove that its client has stopped */
+
     struct transport transport;
     struct event *readable, *writable;
     struct buffer input, output;
@@ -74,8 +79,9 @@ enum {
     MIB = 1024 * KIB,
 };
 
-/* If it fails, `fd` is still the caller's. */
-bool connection_open(struct server *server, int fd, struct peer peer, struct ssl_ctx_st *tls);
+/* `fd` is -1 for a connection with no socket. If it fails, `fd` is still the caller's. */
+struct connection *connection_open(struct server *server, int fd, struct peer peer,
+                                   struct ssl_ctx_st *tls);
 
 /* For server.c: does all that the connection can do now, which may be to close. */
 void connection_serve(struct connection *connection);

@@ -9,7 +9,8 @@ void effects_observe(void *context, const struct effect *effect)
 {
     struct server *server = context;
     struct connection *connection = effect->client_context;
-    ledger_observe(server, effect);
+    if (!server->cluster)
+        ledger_observe(server, effect);
     watch_observe(server, effect);
     turn_takers_observe(server, effect);
     if (connection && connection->client)

@@ -45,7 +45,7 @@ static int listen_locally(const char *path)
 }
 
 /* Connections inherit these. Keep-alives free the waiters of a machine that has vanished. */
-static int listen_on_network(const struct addrinfo *place)
+int endpoint_listen_on_network(const struct addrinfo *place)
 {
     static const struct {
         int level, name, value;
@@ -66,7 +66,7 @@ static int listen_on_network(const struct addrinfo *place)
     return close_keeping_errno(fd);
 }
 
-static bool is_loopback(const struct addrinfo *place)
+bool endpoint_is_loopback(const struct addrinfo *place)
 {
     if (place->ai_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)place->ai_addr)->sin6_addr);
@@ -80,7 +80,7 @@ static bool check_safety(const struct settings *settings, const struct address *
     if (address->scheme == SCHEME_TLS && !settings->tls_certificate)
         return fail(failure, FAILURE_INVALID, "%s needs --tls-cert and --tls-key", address->text);
     for (const struct addrinfo *place = address->resolved; place; place = place->ai_next) {
-        if (is_loopback(place))
+        if (endpoint_is_loopback(place))
             continue;
         if (!settings->users)
             return fail(failure, FAILURE_INVALID,
@@ -106,7 +106,7 @@ static bool listen_everywhere(const struct endpoints *endpoints, const struct ad
 {
     bool is_listening = false;
     for (const struct addrinfo *place = address->resolved; place; place = place->ai_next) {
-        int fd = listen_on_network(place);
+        int fd = endpoint_listen_on_network(place);
         if (fd < 0 && errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT)
             return fail_listening(address, failure);
         if (fd >= 0 && !endpoints->add(endpoints->context, fd, address->scheme, NULL, failure))

@@ -18,3 +18,7 @@ bool endpoint_listen(const struct endpoints *endpoints, const char *address,
                      struct failure *failure);
 bool endpoint_listen_in(const struct endpoints *endpoints, const struct folder *folder,
                         struct failure *failure);
+
+/* A listening socket with no questions asked, or -1 and errno. */
+int endpoint_listen_on_network(const struct addrinfo *place);
+bool endpoint_is_loopback(const struct addrinfo *place);

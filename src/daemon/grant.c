@@ -82,8 +82,8 @@ void grant_add(struct connection *connection, const struct request *hold)
     const char *overbooked = request_overbooked(hold);
 
     resp_add_map(out, connection->version,
-                 KEYS_ALWAYS + (held_ms > 0) + has_max + view.must_set_up + 2 * !!view.warned +
-                     !!overbooked);
+                 KEYS_ALWAYS + (held_ms > 0) + has_max + !!server->cluster + view.must_set_up +
+                     2 * !!view.warned + !!overbooked);
     resp_add_text(out, "id");
     resp_add_text(out, hold_id_format(server->tag, view.id).text);
     add_number(out, "token", (int64_t)view.token);
@@ -99,6 +99,8 @@ void grant_add(struct connection *connection, const struct request *hold)
     resp_add_text(out, "shares");
     grant_add_shares(out, hold);
 
+    if (server->cluster)
+        add_number(out, "silence", server->settings->grace_us / US_PER_MS);
     if (held_ms > 0)
         add_number(out, "held", held_ms);
     if (has_max)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "daemon/cluster/cluster.h"
 #include "daemon/commands.h"
 
 enum {
@@ -76,7 +77,9 @@ static bool take_request(struct connection *connection)
         return false;
     }
     connection->input_taken += scan->length;
-    if (!connection->is_discarding)
+    if (!connection->is_discarding && connection->server->cluster)
+        cluster_route(connection, start, scan->length);
+    else if (!connection->is_discarding)
         commands_run(connection, resp_words_of(start, scan->length));
     *scan = (struct resp_scan){0};
     connection->is_discarding = false;

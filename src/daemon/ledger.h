@@ -7,7 +7,7 @@
 /* Whether a hold with this TTL is kept on disk. Any other is covered by the grace period. */
 static inline bool ledger_keeps(const struct server *server, int64_t ttl_us)
 {
-    return ttl_us > server->settings->grace_us;
+    return ttl_us > server->settings->grace_us && !server->cluster;
 }
 
 bool ledger_save_hold(struct server *server, const struct request *hold, struct failure *failure);

@@ -10,6 +10,10 @@
 #include "daemon/secret.h"
 #include "daemon/server.h"
 
+enum {
+    START_AFRESH = -1 /* in place of an exit code */
+};
+
 static int report(const struct failure *failure)
 {
     server_log("%s", failure->text);
@@ -35,7 +39,7 @@ static int serve(const struct settings *settings, int starter)
     if (is_open && !server_run(&server, &failure))
         exit_code = report(&failure);
     server_close(&server);
-    return exit_code;
+    return server.starts_afresh ? START_AFRESH : exit_code;
 }
 
 static int print_help(void)
@@ -59,7 +63,10 @@ static int run(const struct settings *settings)
         return secret_print_entry(settings->user_to_hash, &failure) ? EX_OK : report(&failure);
     if (settings->detaches && !detach(&starter, &failure))
         return report(&failure);
-    return serve(settings, starter);
+    int exit_code = serve(settings, starter);
+    while (exit_code == START_AFRESH)
+        exit_code = serve(settings, -1);
+    return exit_code;
 }
 
 /* Or a log line could land in whatever was opened first. */

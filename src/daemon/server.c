@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "daemon/cluster/cluster.h"
 #include "daemon/connection.h"
 #include "daemon/effects.h"
 #include "daemon/listeners.h"
@@ -36,15 +37,33 @@ void server_log(const char *format, ...)
 void server_begin(struct server *server)
 {
     server->now_us = clock_now_us();
-    arbiter_advance(server->arbiter, server->now_us);
+    if (server->cluster)
+        cluster_advance(server);
+    else
+        arbiter_advance(server->arbiter, server->now_us);
 }
 
-void server_settle(struct server *server)
+static void serve_ready(struct server *server)
 {
     struct connection *connection;
     while ((connection = LIST_HEAD_OF(&server->ready, struct connection, in_ready)))
         connection_serve(connection);
-    run_supply_numbers(server);
+}
+
+static void settle_cluster(struct server *server)
+{
+    for (cluster_work(server); server->ready.first; cluster_work(server))
+        serve_ready(server);
+    cluster_flush(server);
+}
+
+void server_settle(struct server *server)
+{
+    serve_ready(server);
+    if (server->cluster)
+        settle_cluster(server);
+    else
+        run_supply_numbers(server);
     store_commit(server->store, server->now_us);
     alarms_arm(&server->alarms, arbiter_deadline_us(server->arbiter));
 }
@@ -147,7 +166,7 @@ bool server_open(struct server *server, struct failure *failure)
         !users_open(&server->users, server->settings->users, failure) ||
         !logins_open(server, failure) || !status_open(server, failure) ||
         !listeners_open(server, failure) || !store_open(server, on_commit, failure) ||
-        !run_begin(server, failure))
+        !(server->settings->etcd ? cluster_open : run_begin)(server, failure))
         return false;
     server_note_idle(server);
     server_settle(server);
@@ -163,6 +182,8 @@ bool server_run(struct server *server, struct failure *failure)
     pages_watch(server);
 
     listeners_close(server);
+    if (server->cluster)
+        return cluster_leave(server, failure);
     server_begin(server);
     server_settle(server);
     store_flush(server->store, NULL);
@@ -174,6 +195,7 @@ bool server_run(struct server *server, struct failure *failure)
 void server_close(struct server *server)
 {
     listeners_close(server);
+    cluster_close(server);
     /* The arbiter goes first: its holds are saved, and must not end with their connections. */
     if (server->arbiter)
         arbiter_destroy(server->arbiter);

@@ -26,6 +26,7 @@ struct server {
     struct arbiter *arbiter;
     struct connection *actor; /* for which the arbiter is being called */
 
+    struct cluster *cluster; /* or NULL */
     struct store *store;
     char tag[TAG_LENGTH + 1];
     char boot[40]; /* the kernel's id for the boot that the clock counts from */
@@ -51,6 +52,7 @@ struct server {
 
     struct alarm idle_exit;
     bool is_stopping;
+    bool starts_afresh; /* it has stopped so that a new one can take its place */
 };
 
 /* Start with `settings` and a locked `folder`. Once this succeeds, clients can connect. Call

@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "core/definition.h"
 #include "daemon/alarm.h"
 
+#define DEFAULT_PREFIX "/allot/"
 #define FIELD(name) offsetof(struct settings, name)
 
 static const struct option_row ROWS[] = {
@@ -15,7 +17,18 @@ static const struct option_row ROWS[] = {
     {0, "users", "FILE", option_text, FIELD(users), "who may log in, and who is an admin"},
     {0, "tls-cert", "FILE", option_text, FIELD(tls_certificate), "the certificate chain, as PEM"},
     {0, "tls-key", "FILE", option_text, FIELD(tls_key), "its private key, as PEM"},
-    {0, "insecure", NULL, option_flag, FIELD(is_insecure), "allow tcp:// off loopback"},
+    {0, "insecure", NULL, option_flag, FIELD(is_insecure), "allow tcp:// and http:// off loopback"},
+    {0, "etcd", "URLS", option_text, FIELD(etcd), "join a cluster, through these etcd endpoints"},
+    {0, "node", "NAME", option_text, FIELD(node), "this node's name in it"},
+    {0, "peer", "HOST:PORT", option_text, FIELD(peer), "where the other nodes reach this one"},
+    {0, "etcd-prefix", "PREFIX", option_text, FIELD(etcd_prefix),
+     "of the cluster's keys (default " DEFAULT_PREFIX ")"},
+    {0, "etcd-ca", "FILE", option_text, FIELD(etcd_ca), "who vouches for etcd, as PEM"},
+    {0, "etcd-cert", "FILE", option_text, FIELD(etcd_certificate),
+     "the certificate to show etcd, as PEM"},
+    {0, "etcd-key", "FILE", option_text, FIELD(etcd_key), "its private key, as PEM"},
+    {0, "etcd-credentials", "FILE", option_text, FIELD(etcd_credentials),
+     "holds the USER:PASSWORD to log in to etcd with"},
     {0, "max-connections", "N", option_number, FIELD(most_connections),
      "in all (default 65536, or as the limit on open files allows)"},
     {0, "max-user-connections", "N", option_number, FIELD(most_user_connections),
@@ -30,6 +43,24 @@ static const struct option_row ROWS[] = {
      "read a secret from stdin, and print a line for the users file"},
     {0, "version", NULL, option_flag, FIELD(wants_version), "print the version"},
 };
+
+static bool check_cluster(struct settings *settings, struct failure *failure)
+{
+    if (!settings->etcd && !settings->node && !settings->peer && !settings->etcd_prefix &&
+        !settings->etcd_ca && !settings->etcd_certificate && !settings->etcd_key &&
+        !settings->etcd_credentials)
+        return true;
+    if (!settings->etcd || !settings->node || !settings->peer)
+        return fail(
+            failure, FAILURE_INVALID,
+            "a node of a cluster needs all of --etcd URLS, --node NAME and --peer HOST:PORT");
+    if (!settings->etcd_certificate != !settings->etcd_key)
+        return fail(failure, FAILURE_INVALID, "--etcd-cert and --etcd-key go together");
+    if (!settings->etcd_prefix)
+        settings->etcd_prefix = DEFAULT_PREFIX;
+    return name_check("the --node name", settings->node, failure) &&
+           name_check("the --etcd-prefix", settings->etcd_prefix, failure);
+}
 
 bool settings_parse(struct settings *settings, char **arguments, struct failure *failure)
 {
@@ -50,7 +81,7 @@ bool settings_parse(struct settings *settings, char **arguments, struct failure 
         return fail(failure, FAILURE_INVALID, "say where to keep the store, with --dir DIR");
     if (!settings->tls_certificate != !settings->tls_key)
         return fail(failure, FAILURE_INVALID, "--tls-cert and --tls-key go together");
-    return true;
+    return check_cluster(settings, failure);
 }
 
 void settings_free(struct settings *settings)

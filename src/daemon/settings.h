@@ -11,6 +11,10 @@ struct settings {
     uint64_t most_connections, most_user_connections, most_holds, most_waiters;
     bool is_insecure, detaches;
 
+    /* A node of a cluster has the first three. */
+    const char *etcd, *node, *peer;
+    const char *etcd_prefix, *etcd_ca, *etcd_certificate, *etcd_key, *etcd_credentials;
+
     /* Jobs other than serving. */
     const char *user_to_hash;
     bool wants_help, wants_version;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "daemon/cluster/cluster.h"
 #include "daemon/commands.h"
 #include "daemon/store.h"
 #include "daemon/users.h"
@@ -21,7 +22,7 @@ struct status_queue {
     struct alarm next_slice;
 };
 
-static json_t *describe_daemon(struct server *server)
+json_t *status_describe_daemon(struct server *server)
 {
     json_t *users = json_array();
     LIST_EACH (user, &server->users->all, struct user, in_all)
@@ -35,15 +36,15 @@ static json_t *describe_daemon(struct server *server)
     int64_t grace_left_us = recovery_is_in_grace(server->run.saved)
                                 ? LARGER(server->run.grace_end.at_us - server->now_us, US_PER_MS)
                                 : 0;
-    return json_pack("{ss si so so sI sI sI sI so sI so}", "version", ALLOT_RELEASE, "pid",
-                     getpid(), "dir", status_json_text(server->folder.path), "user",
-                     status_json_text(own ? own->name : NULL), "run",
-                     (json_int_t)server->run.saved.run, "uptime_ms",
-                     (json_int_t)(server->now_us - server->started_us) / US_PER_MS, "grace_ms",
-                     (json_int_t)server->settings->grace_us / US_PER_MS, "grace_left_ms",
-                     (json_int_t)grace_left_us / US_PER_MS, "store_error",
-                     status_json_text(store_works ? NULL : store_failure.text), "connections",
-                     (json_int_t)server->connection_count, "users", users);
+    return json_pack(
+        "{ss si so so sI sI sI sI so sI so so}", "version", ALLOT_RELEASE, "pid", getpid(), "dir",
+        status_json_text(server->folder.path), "user", status_json_text(own ? own->name : NULL),
+        "run", (json_int_t)server->run.saved.run, "uptime_ms",
+        (json_int_t)(server->now_us - server->started_us) / US_PER_MS, "grace_ms",
+        (json_int_t)server->settings->grace_us / US_PER_MS, "grace_left_ms",
+        (json_int_t)grace_left_us / US_PER_MS, "store_error",
+        status_json_text(store_works ? NULL : store_failure.text), "connections",
+        (json_int_t)server->connection_count, "users", users, "cluster", cluster_describe(server));
 }
 
 static void name_request(void *context, uint64_t id, struct buffer *out)
@@ -51,13 +52,18 @@ static void name_request(void *context, uint64_t id, struct buffer *out)
     buffer_add_text(out, hold_id_format(((const struct server *)context)->tag, id).text);
 }
 
+struct status_json status_writer(struct server *server)
+{
+    return (struct status_json){
+        .arbiter = server->arbiter, .name_request = name_request, .context = server};
+}
+
 static void begin(struct status_queue *queue)
 {
     struct server *server = queue->server;
-    queue->json = (struct status_json){
-        .arbiter = server->arbiter, .name_request = name_request, .context = server};
+    queue->json = status_writer(server);
     buffer_printf(&queue->json.out, "%*s", HEADER_ROOM, "");
-    status_json_begin(&queue->json, describe_daemon(server));
+    status_json_begin(&queue->json, status_describe_daemon(server));
     queue->has_begun = true;
 }
 

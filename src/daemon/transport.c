@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static bool fail_tls(struct failure *failure, const char *what, const char *path)
+bool transport_fail_file(struct failure *failure, const char *what, const char *path)
 {
     unsigned long error = ERR_get_error();
     const char *reason =
@@ -18,14 +18,14 @@ static bool fail_tls(struct failure *failure, const char *what, const char *path
                 reason ? reason : "it is not PEM");
 }
 
-static bool load_identity(SSL_CTX *context, const char *certificate, const char *key,
-                          struct failure *failure)
+bool transport_load_identity(SSL_CTX *context, const char *certificate, const char *key,
+                             struct failure *failure)
 {
     if (SSL_CTX_use_certificate_chain_file(context, certificate) != 1)
-        return fail_tls(failure, "certificate", certificate);
+        return transport_fail_file(failure, "certificate", certificate);
     if (SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) != 1 ||
         SSL_CTX_check_private_key(context) != 1)
-        return fail_tls(failure, "key", key);
+        return transport_fail_file(failure, "key", key);
     return true;
 }
 
@@ -42,7 +42,7 @@ SSL_CTX *transport_load_tls(const char *certificate, const char *key, struct fai
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS |
                                   SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    if (load_identity(context, certificate, key, failure))
+    if (transport_load_identity(context, certificate, key, failure))
         return context;
     SSL_CTX_free(context);
     return NULL;
@@ -77,7 +77,8 @@ void transport_close(struct transport *transport)
     }
     if (transport->to_pass >= 0)
         close(transport->to_pass);
-    close(transport->fd);
+    if (transport->fd >= 0)
+        close(transport->fd);
 }
 
 static ssize_t socket_result(ssize_t result)
@@ -125,6 +126,10 @@ static ssize_t write_with_descriptor(struct transport *transport, const char *by
 
 ssize_t transport_write(struct transport *transport, const char *bytes, size_t size)
 {
+    if (transport->relay) {
+        transport->relay(transport, bytes, size);
+        return (ssize_t)size;
+    }
     if (transport->to_pass >= 0)
         return write_with_descriptor(transport, bytes, size);
     if (!transport->tls)

@@ -12,6 +12,9 @@ struct transport {
     int to_pass;             /* a descriptor to send with the next bytes and then close, or -1 */
     struct ssl_st *tls;      /* or NULL */
     bool read_needs_to_send; /* the last read stopped because TLS could not write */
+
+    /* With no socket, this takes all that is written. */
+    void (*relay)(struct transport *transport, const char *bytes, size_t size);
 };
 
 enum {
@@ -22,6 +25,11 @@ enum {
 struct ssl_ctx_st *transport_load_tls(const char *certificate, const char *key,
                                       struct failure *failure);
 void transport_free_tls(struct ssl_ctx_st *context);
+
+/* For other contexts. The second fails with OpenSSL's reason for not using a file. */
+bool transport_load_identity(struct ssl_ctx_st *context, const char *certificate, const char *key,
+                             struct failure *failure);
+bool transport_fail_file(struct failure *failure, const char *what, const char *path);
 
 /* `context` is NULL for a plain socket. If it fails, `fd` is still the caller's. */
 bool transport_open(struct transport *transport, int fd, struct ssl_ctx_st *context);

@@ -82,10 +82,10 @@ static int add_piece(const char *bytes, size_t size, void *out)
     return 0;
 }
 
-/* Takes over `item`. */
-static void write_json(struct buffer *out, json_t *item)
+void status_json_write(struct buffer *out, json_t *item)
 {
-    if (json_dump_callback(item, add_piece, out, JSON_COMPACT | JSON_REAL_PRECISION(15)) != 0)
+    if (json_dump_callback(item, add_piece, out,
+                           JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) != 0)
         out->failed = true;
     json_decref(item);
 }
@@ -94,7 +94,7 @@ static void write_item(struct buffer *out, json_t *item)
 {
     if (out->length && out->bytes[out->length - 1] == '}')
         buffer_add_text(out, ",");
-    write_json(out, item);
+    status_json_write(out, item);
 }
 
 static json_t *turns_of(const struct resource *resource)
@@ -118,7 +118,7 @@ static json_t *turns_of(const struct resource *resource)
     return item.json;
 }
 
-static void write_resource(void *context, const struct resource *resource)
+json_t *status_json_resource(const struct resource *resource)
 {
     struct resource_view view = resource_view(resource);
     const struct definition *definition = view.definition;
@@ -143,7 +143,12 @@ static void write_resource(void *context, const struct resource *resource)
     put(&item, "drained", json_boolean(view.is_drained));
     put(&item, "drain_reason", status_json_text(view.drain_reason));
     put(&item, "turns", turns_of(resource));
-    write_item(&((struct status_json *)context)->out, item.json);
+    return item.json;
+}
+
+static void write_resource(void *context, const struct resource *resource)
+{
+    write_item(&((struct status_json *)context)->out, status_json_resource(resource));
 }
 
 static void append_claim(void *claims, const struct claim_spec *claim)
@@ -187,9 +192,8 @@ static void put_waiter(struct filling *item, const struct request_view *view)
     put(item, "needs_drained", json_boolean(view->needs_drained));
 }
 
-static void write_request(void *context, const struct request *request)
+json_t *status_json_request(const struct status_json *status, const struct request *request)
 {
-    struct status_json *status = context;
     struct request_view view = request_view(request);
     int64_t now_us = arbiter_view(status->arbiter).now_us;
     struct filling claims = {json_array()};
@@ -211,13 +215,20 @@ static void write_request(void *context, const struct request *request)
         put_hold(&item, request, &view, now_us);
     else
         put_waiter(&item, &view);
-    write_item(view.token ? &status->out : &status->waiters, item.json);
+    return item.json;
+}
+
+static void write_request(void *context, const struct request *request)
+{
+    struct status_json *status = context;
+    write_item(request_token(request) ? &status->out : &status->waiters,
+               status_json_request(status, request));
 }
 
 void status_json_begin(struct status_json *status, json_t *daemon)
 {
     buffer_add_text(&status->out, "{\"daemon\":");
-    write_json(&status->out, daemon);
+    status_json_write(&status->out, daemon);
     buffer_printf(&status->out, ",\"strict\":%s,\"resources\":[",
                   arbiter_view(status->arbiter).strict ? "true" : "false");
 }

@@ -1,44 +1,28 @@
-/* The registry on etcd, through its JSON gateway. Under the prefix:
+/* The registry on etcd. Under the prefix:
  *
  *     data/KEY      the registry's entries
- *     alive/RUN     one for each running node, on a lease that it keeps renewing
  *     writer/NAME   put by each call that writes, so that an abandoned one cannot land late
- *     secret        what nodes prove to one another that they know
+ *     alive/RUN     one for each running node; see presence.h
+ *     charter       what the nodes share; see there too
  */
 #pragma once
 
-#include "base/failure.h"
 #include "cluster/registry.h"
+#include "daemon/cluster/gateway.h"
 
-struct event_base;
-struct etcd;
+struct etcd {
+    struct server *server;
+    void (*answered)(struct server *server, const struct registry_answer *answer); /* or NULL */
 
-enum {
-    SECRET_SIZE = 32
+    struct lane *lane;
+    uint64_t writer_revision;
+    uint64_t version; /* of the call under way */
+    json_t *writes;
 };
 
-struct etcd_options {
-    const char *urls;                                  /* comma-separated http:// and https:// */
-    const char *prefix;                                /* or NULL for "/allot/" */
-    const char *ca_file, *certificate_file, *key_file; /* each may be NULL */
-    const char *credentials_file;                      /* holds USER:PASSWORD; or NULL */
-    const char *node;
-    uint64_t run;
-
-    /* These are called from the event loop, never from within a function below. */
-    void *context;
-    /* Once: the secret is known, and this run shows as alive. Calls may begin. */
-    void (*ready)(void *context, const unsigned char secret[SECRET_SIZE]);
-    /* Once for each etcd_call(). If no endpoint answered in time, `answer` is NULL. */
-    void (*answered)(void *context, const struct registry_answer *answer);
-    /* Why etcd cannot be used, when that changes; NULL when it can again. It keeps trying. */
-    void (*troubled)(void *context, const struct failure *failure);
-};
-
-struct etcd *etcd_open(struct event_base *events, const struct etcd_options *options,
-                       struct failure *failure);
-
-/* Copies what it needs of `call`. */
-void etcd_call(struct etcd *etcd, const struct registry_call *call);
-
+/* Fill in the first two, and zero the rest. Call etcd_close() either way. */
+bool etcd_open(struct etcd *etcd, struct gateway *gateway);
 void etcd_close(struct etcd *etcd);
+
+/* Copies what it needs of `call`. It is answered once, and not before this returns. */
+void etcd_call(struct etcd *etcd, const struct registry_call *call);

@@ -1,38 +1,41 @@
-/* Connections between nodes. Both ends prove that they know the cluster's secret, and name their
- * version and their ids. A *link* carries the nodes' own messages: there is one for each pair,
- * which the younger dials and keeps dialling. A *tunnel* carries one client's commands. */
+/* One channel for each pair of nodes, which the younger dials and keeps dialling. Each end begins
+ * with its version, its id and the id that it expects, and then never stays silent for long. */
 #pragma once
 
 #include "cluster/node.h"
-#include "daemon/cluster/etcd.h"
+#include "daemon/cluster/channel.h"
 
 struct links;
 
-struct links_options {
-    const char *address; /* HOST:PORT, to listen on */
-
-    /* These are called from the event loop, never from within a function below. */
-    void *context;
+/* Both run between server_begin() and server_settle(), and never from within a function below. */
+struct link_ports {
     /* The link came up or went down; nothing more arrives of what was sent before. */
-    void (*relinked)(void *context, node_id peer);
+    void (*relinked)(struct server *server, node_id peer);
+
     /* Returning false cuts the link. */
-    bool (*received)(void *context, node_id peer, const char *bytes, size_t length);
+    bool (*received)(struct server *server, node_id peer, struct frame frame);
 };
 
-/* Binds the address, so that a mistake shows at once. */
-struct links *links_open(struct event_base *events, const struct links_options *options,
-                         struct failure *failure);
+/* Binds --peer, so that a mistake shows at once. */
+struct links *links_open(struct server *server, struct link_ports ports, struct failure *failure);
+void links_close(struct links *links);
 
-/* Begins to accept links, also from nodes too young to be known here yet. */
-void links_start(struct links *links, node_id self, const unsigned char secret[SECRET_SIZE]);
+/* Where the others are to dial: HOST:PORT in digits, so that no node waits for a name server. */
+const char *links_address(const struct links *links);
 
-/* Dials the node's older members, and cuts the links to those that are members no longer. */
-void links_follow(struct links *links, const struct node *node);
+void links_set_secret(struct links *links, const unsigned char secret[SECRET_SIZE]);
 
-/* Queues a message, or drops it if the link is down. */
-void links_send(struct links *links, node_id peer, const char *bytes, size_t length);
+/* Dials the node's older members, cuts the links to those that are members no longer, and accepts
+ * links, also from nodes too young to be known here yet. Returns false if memory is short. */
+bool links_follow(struct links *links, const struct node *node);
+
+bool links_reach(const struct links *links, node_id peer);
+
+/* Has the link cut, as when a frame could not be made. */
+void links_break(struct links *links, node_id peer);
+
+/* Queues a frame, or drops it if the link is down. */
+void links_send(struct links *links, node_id peer, struct frame frame);
 
 /* Writes what is queued, with one system call for each link that has any. */
 void links_flush(struct links *links);
-
-void links_close(struct links *links);

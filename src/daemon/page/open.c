@@ -64,6 +64,8 @@ bool command_page(struct call *call)
     if (version != PAGE_VERSION)
         return fail(call->failure, FAILURE_INVALID, "this daemon's flags page is version %d",
                     PAGE_VERSION);
+    if (call->server->cluster)
+        return fail(call->failure, FAILURE_INVALID, "a node of a cluster has no flags pages");
     if (!connection->peer.is_local || connection->page)
         return fail(call->failure, FAILURE_INVALID,
                     "there is one flags page to a connection, and only on the local socket");

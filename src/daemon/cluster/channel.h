@@ -1,0 +1,57 @@
+/* A connection between two nodes, which carries frames. It is TLS 1.3 with the cluster's secret as
+ * a pre-shared key, so each end knows that the other is a node, and nobody else can read or write.
+ *
+ * A frame is its payload's length (four bytes, most significant first), a kind, and the payload. */
+#pragma once
+
+#include "cluster/codec.h"
+#include "daemon/cluster/presence.h"
+#include "daemon/transport.h"
+
+enum frame_kind {
+    FRAME_HELLO, /* the first each way, and the same in every version */
+    FRAME_PULSE,
+    FRAME_NODE,    /* one of the nodes' own messages */
+    FRAME_COMMAND, /* these two go from a tunnel to its guest */
+    FRAME_HANG_UP,
+    FRAME_OUTPUT, /* and these two come back */
+    FRAME_CLOSED,
+    FRAME_KINDS,
+};
+
+struct frame {
+    enum frame_kind kind;
+    struct span payload;
+};
+
+struct channel {
+    struct transport transport;
+    struct event *readable, *writable;
+    struct buffer input, output;
+    size_t input_taken, output_sent;
+    bool is_broken;
+    const char *refusal; /* why TLS did not accept the other end, if it spoke at all */
+};
+
+/* `secret` must outlast the context. */
+struct ssl_ctx_st *channel_make_tls(unsigned char secret[SECRET_SIZE]);
+
+/* Takes over `fd`. `on_event` is called when channel_receive() and channel_flush() have something
+ * to do. Call channel_close() either way. */
+bool channel_open(struct channel *channel, struct event_base *events, int fd,
+                  struct ssl_ctx_st *tls, bool is_dialler,
+                  void (*on_event)(int fd, short what, void *context), void *context);
+void channel_close(struct channel *channel);
+
+/* Reads what has come, and returns whether there was anything. */
+bool channel_receive(struct channel *channel);
+
+/* The next whole frame, which is good until channel_receive(). */
+bool channel_take(struct channel *channel, struct frame *frame);
+
+/* Only queues it. */
+void channel_send(struct channel *channel, struct frame frame);
+void channel_flush(struct channel *channel);
+
+/* Marks it broken, and has `on_event` called. */
+void channel_break(struct channel *channel);

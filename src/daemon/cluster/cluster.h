@@ -1,0 +1,56 @@
+/* The daemon as one node of a cluster. Without --etcd the server's `cluster` is NULL, and none of
+ * this runs. With it, the server's arbiter is the node's front (see cluster/node.h), and etcd takes
+ * the place of the store. */
+#pragma once
+
+#include <jansson.h>
+
+#include "daemon/authority.h"
+
+/* ---- cluster.c: the node's life ---- */
+
+/* Begins to join. Call cluster_close() either way, before the arbiter or a connection goes. */
+bool cluster_open(struct server *server, struct failure *failure);
+void cluster_close(struct server *server);
+
+/* In place of arbiter_advance(). */
+void cluster_advance(struct server *server);
+
+/* Lets the node do its work, which may make connections ready. */
+void cluster_work(struct server *server);
+
+/* The same in the midst of a command, so that a request that needs no other node is answered at
+ * once. */
+void cluster_hurry(struct server *server);
+
+/* Sends what the work has queued. */
+void cluster_flush(struct server *server);
+
+/* Once the server is stopping: hands its holds and homes over, if it is still a member. */
+bool cluster_leave(struct server *server, struct failure *failure);
+
+/* ---- route.c ---- */
+
+/* In place of commands_run(): runs a command at the node that can, as soon as that is possible. */
+void cluster_route(struct connection *connection, char *command, size_t length);
+
+/* ---- changes.c: authority.h in a cluster ---- */
+
+/* For a change to definitions or drains. */
+enum verdict cluster_edit(struct connection *connection, const struct change *change,
+                          struct failure *failure);
+
+/* Has a hold outlast this node, if it must. As authority_secure(). */
+enum verdict cluster_secure(struct connection *connection, uint64_t id, uint64_t *serial,
+                            struct failure *failure);
+
+/* Whether a hold that the front does not have may be put back. */
+bool cluster_may_reclaim(const struct server *server, uint64_t id);
+
+/* For a connection that is ending, before arbiter_disconnect(); it may take over the `client`. */
+void cluster_disconnect(struct connection *connection);
+
+/* ---- overview.c ---- */
+
+/* This node and its view of the others, for status; null without a cluster. */
+json_t *cluster_describe(const struct server *server);

@@ -1,0 +1,349 @@
+#include "daemon/cluster/gateway.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/dns.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include "base/memory.h"
+#include "daemon/cluster/etcd_access.h"
+#include "daemon/cluster/etcd_json.h"
+#include "format/duration.h"
+
+enum {
+    LARGEST_REPLY = 1 << 30,
+    LOGIN_US = 2 * US_PER_S, /* more, for etcd to hash the password in */
+    MOST_DOUBLINGS = 2,
+};
+
+struct gateway {
+    struct server *server;
+    struct etcd_access access;
+    struct evdns_base *names;
+    size_t current;      /* the endpoint that requests go to */
+    uint64_t cluster_id; /* of the first that answered */
+    char *token;
+    size_t failed_count; /* endpoints left in a row */
+    struct failure trouble;
+};
+
+struct lane {
+    struct gateway *gateway;
+    int64_t patience_us;
+    void *context;
+    struct evhttp_connection *connection;
+    size_t endpoint; /* that `connection` goes to */
+    bool is_spent;   /* libevent would connect again by itself, but not with TLS */
+
+    const char *path;
+    char *body;
+    lane_reader *read;
+    bool is_logging_in, has_logged_in;
+    json_t *reply;
+    struct failure failure;
+
+    /* Rings when patience runs out, or at once when there is an outcome: libevent's callbacks
+     * cannot free their connection, and may run within the call that makes the request. */
+    struct alarm end;
+};
+
+static const struct etcd_endpoint *endpoint_of(const struct lane *lane)
+{
+    return &lane->gateway->access.endpoints[lane->endpoint];
+}
+
+static void hang_up(struct lane *lane)
+{
+    if (lane->connection) {
+        evhttp_connection_set_closecb(lane->connection, NULL, NULL);
+        evhttp_connection_free(lane->connection);
+    }
+    lane->connection = NULL;
+}
+
+static void note_closed(struct evhttp_connection *connection, void *lane)
+{
+    (void)connection;
+    ((struct lane *)lane)->is_spent = true;
+}
+
+static bool dial(struct lane *lane)
+{
+    struct gateway *gateway = lane->gateway;
+    if (lane->connection && !lane->is_spent && lane->endpoint == gateway->current)
+        return true;
+    hang_up(lane);
+    lane->endpoint = gateway->current;
+    lane->is_spent = false;
+
+    const struct etcd_endpoint *endpoint = endpoint_of(lane);
+    struct event_base *events = gateway->server->events;
+    struct bufferevent *stream = NULL;
+    if (endpoint->uses_tls) {
+        SSL *tls = etcd_access_begin_tls(&gateway->access, endpoint);
+        if (!tls || !(stream = bufferevent_openssl_socket_new(
+                          events, -1, tls, BUFFEREVENT_SSL_CONNECTING, BEV_OPT_CLOSE_ON_FREE)))
+            return false;
+    }
+    lane->connection = evhttp_connection_base_bufferevent_new(events, gateway->names, stream,
+                                                              endpoint->host, endpoint->port);
+    if (!lane->connection)
+        return false;
+    evhttp_connection_set_closecb(lane->connection, note_closed, lane);
+    evhttp_connection_set_max_body_size(lane->connection, LARGEST_REPLY);
+    return true;
+}
+
+/* ---- Replies ---- */
+
+static void explain_silence(struct lane *lane)
+{
+    struct bufferevent *stream = evhttp_connection_get_bufferevent(lane->connection);
+    const SSL *tls = bufferevent_openssl_get_ssl(stream);
+    const char *reason = NULL;
+    for (unsigned long error; tls && !reason && (error = bufferevent_get_openssl_error(stream));)
+        reason = ERR_GET_LIB(error) ? ERR_reason_error_string(error) : NULL;
+    if (reason)
+        fail(&lane->failure, FAILURE_UNAVAILABLE,
+             "TLS failed (%s); check the host name, --etcd-ca and --etcd-cert", reason);
+    else
+        fail(&lane->failure, FAILURE_UNAVAILABLE, "the connection was refused or closed");
+}
+
+static void take_response(struct lane *lane, struct evhttp_request *response)
+{
+    int status = evhttp_request_get_response_code(response);
+    struct evbuffer *input = evhttp_request_get_input_buffer(response);
+    json_t *json = json_loadb((char *)evbuffer_pullup(input, -1), evbuffer_get_length(input),
+                              JSON_DISABLE_EOF_CHECK, NULL);
+
+    /* A stream, as of keep-alives, wraps its replies and its errors. */
+    json_t *result = json_object_get(json, "result"), *error = json_object_get(json, "error");
+    json_t *reply = result ? result : json;
+    const char *message =
+        json_string_value(json_object_get(json_is_object(error) ? error : json, "message"));
+    if (status == HTTP_OK && json_object_get(reply, "header"))
+        lane->reply = json_incref(reply);
+    else if (!message)
+        fail(&lane->failure, FAILURE_UNAVAILABLE,
+             "HTTP %d is not from the JSON gateway of etcd 3.4 or later", status);
+    else if (strstr(message, "invalid auth token") || strstr(message, "auth store is old"))
+        fail(&lane->failure, FAILURE_NO_AUTH, "%s", message);
+    else
+        fail(&lane->failure, FAILURE_UNAVAILABLE, "%s%s", message,
+             strstr(message, "user name is empty") ? "; give --etcd-credentials FILE" : "");
+    json_decref(json);
+}
+
+static void conclude(struct alarm *alarm);
+
+static void end_in(struct lane *lane, int64_t span_us)
+{
+    struct alarms *alarms = &lane->gateway->server->alarms;
+    alarm_set(alarms, &lane->end, clock_now_us() + span_us, conclude);
+    alarms_arm(alarms, FOREVER);
+}
+
+static void on_response(struct evhttp_request *response, void *context)
+{
+    struct lane *lane = context;
+    if (response && evhttp_request_get_response_code(response))
+        take_response(lane, response);
+    else
+        explain_silence(lane);
+    end_in(lane, 0);
+}
+
+/* ---- Requests ---- */
+
+static bool make_request(struct lane *lane, const char *path, const char *body)
+{
+    struct evhttp_request *request = evhttp_request_new(on_response, lane);
+    if (!request)
+        return false;
+    const char *token = lane->gateway->token, *authority = strstr(endpoint_of(lane)->url, "//") + 2;
+    char host[300];
+    snprintf(host, sizeof host, "%.*s", (int)strcspn(authority, "/"), authority);
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    if (evhttp_add_header(headers, "Host", host) ||
+        evhttp_add_header(headers, "Grpc-Metadata-hasleader", "true") ||
+        (token && evhttp_add_header(headers, "Authorization", token)) ||
+        evbuffer_add(evhttp_request_get_output_buffer(request), body, strlen(body))) {
+        evhttp_request_free(request);
+        return false;
+    }
+    if (evhttp_make_request(lane->connection, request, EVHTTP_REQ_POST, path) != 0)
+        return false;
+    int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(lane->connection));
+    if (fd >= 0) /* the head and the body are written apart */
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return true;
+}
+
+/* When every endpoint has failed, it may be that etcd is only slow. */
+static int64_t patience_us(const struct lane *lane)
+{
+    const struct gateway *gateway = lane->gateway;
+    size_t rounds = gateway->failed_count / gateway->access.endpoint_count;
+    return (lane->patience_us << SMALLER(rounds, (size_t)MOST_DOUBLINGS)) +
+           (lane->is_logging_in ? LOGIN_US : 0);
+}
+
+static void attempt(struct lane *lane)
+{
+    const struct gateway *gateway = lane->gateway;
+    lane->is_logging_in = gateway->access.login && !gateway->token;
+    fail(&lane->failure, FAILURE_UNAVAILABLE, "no answer in %s",
+         duration_brief(patience_us(lane)).text);
+    end_in(lane, patience_us(lane));
+    bool is_made =
+        lane->body && dial(lane) &&
+        (lane->is_logging_in ? make_request(lane, "/v3/auth/authenticate", gateway->access.login)
+                             : make_request(lane, lane->path, lane->body));
+    if (!is_made) {
+        fail(&lane->failure, FAILURE_UNAVAILABLE, "out of memory or descriptors");
+        end_in(lane, 0);
+    }
+}
+
+void lane_post(struct lane *lane, const char *path, json_t *body, lane_reader *read)
+{
+    INVARIANT(!lane->read);
+    lane->path = path;
+    lane->body = json_dumps(body, JSON_COMPACT);
+    lane->read = read;
+    lane->has_logged_in = false;
+    json_decref(body);
+    attempt(lane);
+}
+
+/* ---- Outcomes ---- */
+
+/* Two clusters would each let a node believe that it is the only one. */
+static bool check_cluster(struct lane *lane, const json_t *reply)
+{
+    struct gateway *gateway = lane->gateway;
+    uint64_t id = etcd_read_number(json_object_get(reply, "header"), "cluster_id");
+    if (!gateway->cluster_id)
+        gateway->cluster_id = id;
+    return !id || id == gateway->cluster_id ||
+           fail(&lane->failure, FAILURE_UNAVAILABLE,
+                "it is of another etcd cluster than the one that answered first");
+}
+
+static void set_token(struct gateway *gateway, const char *token)
+{
+    free(gateway->token);
+    gateway->token = token ? memory_copy_text(token) : NULL;
+}
+
+/* Returns whether the request is yet to be made, with another token. */
+static bool follow_login(struct lane *lane, const json_t *reply)
+{
+    bool is_stale = !reply && lane->failure.kind == FAILURE_NO_AUTH && !lane->has_logged_in;
+    if (!is_stale && !(reply && lane->is_logging_in))
+        return false;
+    set_token(lane->gateway, json_string_value(json_object_get(reply, "token")));
+    lane->has_logged_in = !is_stale;
+    return true;
+}
+
+static void note_failure(struct lane *lane)
+{
+    struct gateway *gateway = lane->gateway;
+    size_t count = gateway->access.endpoint_count;
+    hang_up(lane);
+    fail(&gateway->trouble, FAILURE_UNAVAILABLE, "cannot use etcd at %s: %s",
+         endpoint_of(lane)->url, lane->failure.text);
+    if (lane->endpoint != gateway->current)
+        return;
+    gateway->current = (gateway->current + 1) % count;
+    if (++gateway->failed_count <= count)
+        server_log("%s", gateway->trouble.text);
+}
+
+static void note_success(struct lane *lane)
+{
+    struct gateway *gateway = lane->gateway;
+    if (gateway->failed_count)
+        server_log("etcd answers at %s", endpoint_of(lane)->url);
+    gateway->failed_count = 0;
+    gateway->trouble.kind = FAILURE_NONE;
+}
+
+static void conclude(struct alarm *alarm)
+{
+    struct lane *lane = CONTAINER(alarm, struct lane, end);
+    json_t *received = lane->reply;
+    const json_t *reply = received && check_cluster(lane, received) ? received : NULL;
+    lane->reply = NULL;
+    if (follow_login(lane, reply)) {
+        attempt(lane);
+    } else {
+        (reply ? note_success : note_failure)(lane);
+        lane_reader *read = lane->read;
+        free(lane->body);
+        lane->body = NULL;
+        lane->read = NULL;
+        read(lane->context, reply);
+    }
+    json_decref(received);
+}
+
+/* ---- Opening and closing ---- */
+
+struct lane *lane_open(struct gateway *gateway, int64_t patience_us, void *context)
+{
+    struct lane *lane = memory_allocate(sizeof *lane);
+    if (lane)
+        *lane = (struct lane){.gateway = gateway, .patience_us = patience_us, .context = context};
+    return lane;
+}
+
+void lane_close(struct lane *lane)
+{
+    if (!lane)
+        return;
+    hang_up(lane);
+    alarm_clear(&lane->gateway->server->alarms, &lane->end);
+    json_decref(lane->reply);
+    free(lane->body);
+    free(lane);
+}
+
+struct gateway *gateway_open(struct server *server, struct failure *failure)
+{
+    struct gateway *gateway = memory_zeroed(sizeof *gateway);
+    if (!gateway) {
+        fail_memory(failure);
+        return NULL;
+    }
+    gateway->server = server;
+    if (!etcd_access_load(&gateway->access, server->settings, failure)) {
+        gateway_close(gateway);
+        return NULL;
+    }
+    /* On a machine with no resolv.conf there is none, and libevent asks the C library. */
+    gateway->names = evdns_base_new(server->events, EVDNS_BASE_INITIALIZE_NAMESERVERS);
+    return gateway;
+}
+
+void gateway_close(struct gateway *gateway)
+{
+    if (!gateway)
+        return;
+    if (gateway->names)
+        evdns_base_free(gateway->names, 0);
+    etcd_access_free(&gateway->access);
+    free(gateway->token);
+    free(gateway);
+}
+
+const struct failure *gateway_trouble(const struct gateway *gateway)
+{
+    return gateway->trouble.kind ? &gateway->trouble : NULL;
+}

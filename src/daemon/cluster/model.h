@@ -1,0 +1,52 @@
+/* What the files of the daemon's cluster side share. */
+#pragma once
+
+#include "base/table.h"
+#include "daemon/cluster/cluster.h"
+#include "daemon/cluster/etcd.h"
+#include "daemon/cluster/links.h"
+
+struct cluster {
+    struct server *server;
+    struct gateway *gateway;
+    struct presence presence;
+    struct etcd etcd;
+    struct links *links;
+
+    struct node *node; /* NULL until etcd has first answered */
+    struct alarm node_due;
+    uint64_t epoch;            /* that the links follow */
+    struct buffer known_names; /* the members that the log last named */
+    bool has_news;             /* so what was waiting may be able to go on */
+    struct failure failure;    /* why it cannot be a node */
+
+    struct list parked;    /* route.c: connections whose command cannot be run anywhere yet */
+    struct list editors;   /* changes.c: those that wait for an edit */
+    struct list lingerers; /* changes.c */
+
+    struct table tunnels, guests;
+    struct list all_tunnels, all_guests;
+    uint64_t last_tunnel;
+    struct buffer to_self; /* frames for guests and tunnels of this node */
+    struct buffer scratch; /* route.c */
+};
+
+/* Fails, saying why, unless this node may tell a client that a hold is good. */
+bool cluster_check_valid(const struct cluster *cluster, struct failure *failure);
+
+/* Takes over `payload`; `to` may be this node. Returns false if memory ran short. */
+bool cluster_send(struct cluster *cluster, node_id to, enum frame_kind kind,
+                  struct buffer *payload);
+
+const char *cluster_name_of(const struct cluster *cluster, node_id id);
+
+static inline bool cluster_is_member(const struct cluster *cluster)
+{
+    return cluster->node && node_member_count(cluster->node);
+}
+
+/* ---- changes.c ---- */
+
+void changes_edited(void *cluster, uint64_t edit, const struct failure *failure);
+void changes_follow_news(struct cluster *cluster);
+void changes_free(struct cluster *cluster);

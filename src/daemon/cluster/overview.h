@@ -1,0 +1,26 @@
+/* STATUS for the whole cluster. A node's share has its own clients' requests, the resources that it
+ * is home to, and how each waiter stands there. It is a run of records, most of them JSON text that
+ * goes into the status as it is, so that putting a large one together takes little time. */
+#pragma once
+
+#include "daemon/cluster/gather.h"
+
+/* Each is followed by what its comment lists. */
+enum record_kind {
+    RECORD_RESOURCE, /* its JSON */
+    RECORD_HOLD,     /* its JSON */
+    RECORD_WAITER,   /* its id, and its JSON without what a standing says */
+    RECORD_STANDING, /* a waiter's id, its passes, STANDING flags, and what it waits for */
+};
+
+enum {
+    STANDING_OVERDUE = 1,
+    STANDING_SETS_ASIDE = 2,
+    STANDING_NEEDS_DRAINED = 4,
+};
+
+/* overview_share.c: a guest's STATUS. */
+command_handler overview_share;
+
+/* overview.c */
+share_merger overview_merge;

@@ -1,0 +1,87 @@
+#include "daemon/cluster/peer_address.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "client/address.h"
+#include "daemon/endpoint.h"
+
+static bool resolve(struct address *address, const char *typed, struct failure *failure)
+{
+    char text[300];
+    snprintf(text, sizeof text, "%s%s", strncasecmp(typed, "tcp://", 6) ? "tcp://" : "", typed);
+    if (!address_parse(address, text, strlen(text), NULL))
+        return fail(failure, FAILURE_INVALID,
+                    "--peer: \"%.200s\" is not an address; write HOST:PORT, as in 10.0.0.1:7421",
+                    typed);
+    if (address_resolve(address, failure))
+        return true;
+    address_free(address);
+    return fail(failure, FAILURE_INVALID, "--peer: %s", failure->text);
+}
+
+/* Debian gives a machine's own name a loopback address, which would be of no use to the others. */
+static bool check_reachable(const struct address *address, const struct addrinfo *place,
+                            const char *digits, struct failure *failure)
+{
+    bool is_name = strcmp(address->place, digits) != 0 && !strchr(address->place, ':');
+    bool is_wildcard = strcmp(digits, "0.0.0.0") == 0 || strcmp(digits, "::") == 0;
+    if (is_wildcard ||
+        (is_name && endpoint_is_loopback(place) && strcasecmp(address->place, "localhost") != 0))
+        return fail(failure, FAILURE_INVALID,
+                    "--peer: other nodes cannot dial %s; give an address of this machine that they "
+                    "can reach",
+                    digits);
+    return true;
+}
+
+static int listen_at(const struct address *address, const struct addrinfo *place,
+                     struct peer_address *bound, struct failure *failure)
+{
+    char digits[sizeof bound->text - sizeof "[]:65535"] = "";
+    getnameinfo(place->ai_addr, place->ai_addrlen, digits, sizeof digits, NULL, 0, NI_NUMERICHOST);
+    if (!check_reachable(address, place, digits, failure))
+        return -1;
+    snprintf(bound->text, sizeof bound->text, place->ai_family == AF_INET6 ? "[%s]:%s" : "%s:%s",
+             digits, address->port);
+    int fd = endpoint_listen_on_network(place);
+    if (fd < 0)
+        fail(failure, FAILURE_SYSTEM, "cannot listen for other nodes on %s: %s", bound->text,
+             strerror(errno));
+    return fd;
+}
+
+int peer_listen(const char *typed, struct peer_address *bound, struct failure *failure)
+{
+    struct address address;
+    if (!resolve(&address, typed, failure))
+        return -1;
+    int fd = -1;
+    for (const struct addrinfo *place = address.resolved; place && fd < 0; place = place->ai_next)
+        fd = listen_at(&address, place, bound, failure);
+    address_free(&address);
+    return fd;
+}
+
+int peer_dial(const char *address)
+{
+    struct address parsed;
+    struct failure failure;
+    if (!resolve(&parsed, address, &failure))
+        return -1;
+    const struct addrinfo *place = parsed.resolved;
+    int fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 &&
+        (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0 ||
+         (connect(fd, place->ai_addr, place->ai_addrlen) != 0 && errno != EINPROGRESS))) {
+        close(fd);
+        fd = -1;
+    }
+    address_free(&parsed);
+    return fd;
+}

@@ -1,0 +1,180 @@
+#include "daemon/cluster/tunnel.h"
+
+#include "base/memory.h"
+#include "daemon/cluster/route.h"
+#include "daemon/users.h"
+
+struct tunnel {
+    struct table_link by_number;
+    struct list_link in_all, in_connection;
+    uint64_t number;
+    node_id to;
+    struct connection *connection;
+    bool owes_reply, must_stay;
+    struct buffer input;
+    struct resp_scan scan;
+};
+
+static uint64_t rehash(const struct table *table, const struct table_link *link)
+{
+    (void)table;
+    return CONTAINER(link, struct tunnel, by_number)->number;
+}
+
+void tunnels_init(struct cluster *cluster)
+{
+    table_init(&cluster->tunnels, rehash, 0);
+}
+
+static struct tunnel *get_tunnel(struct connection *connection, node_id to)
+{
+    struct cluster *cluster = connection->server->cluster;
+    LIST_EACH (tunnel, &connection->tunnels, struct tunnel, in_connection)
+        if (tunnel->to == to)
+            return tunnel;
+    struct tunnel *tunnel = memory_allocate(sizeof *tunnel);
+    if (!tunnel)
+        return NULL;
+    *tunnel = (struct tunnel){.number = ++cluster->last_tunnel, .to = to, .connection = connection};
+    table_insert(&cluster->tunnels, &tunnel->by_number, tunnel->number);
+    list_append(&cluster->all_tunnels, &tunnel->in_all);
+    list_append(&connection->tunnels, &tunnel->in_connection);
+    return tunnel;
+}
+
+static void free_tunnel(struct cluster *cluster, struct tunnel *tunnel)
+{
+    table_remove(&cluster->tunnels, &tunnel->by_number, tunnel->number);
+    list_remove(&cluster->all_tunnels, &tunnel->in_all);
+    list_remove(&tunnel->connection->tunnels, &tunnel->in_connection);
+    buffer_free(&tunnel->input);
+    free(tunnel);
+}
+
+static void put_sender(struct buffer *out, const struct connection *connection)
+{
+    const struct peer *peer = &connection->peer;
+    struct identity identity = {.pid = peer->pid};
+    if (connection->client)
+        identity = arbiter_identity(connection->client);
+    put_number(out, (peer->is_admin ? SENDER_IS_ADMIN : 0) |
+                        (peer->is_local ? SENDER_IS_LOCAL : 0) |
+                        (connection->version == RESP3 ? SENDER_HAS_RESP3 : 0) |
+                        (connection->wants_pushes ? SENDER_WANTS_PUSHES : 0));
+    put_text(out, peer->user->name);
+    put_text(out, identity.host);
+    put_text(out, identity.command);
+    put_number(out, (uint64_t)identity.pid);
+}
+
+bool tunnel_send(struct connection *connection, node_id to, struct span command,
+                 enum expects expects)
+{
+    struct cluster *cluster = connection->server->cluster;
+    struct tunnel *tunnel = get_tunnel(connection, to);
+    if (!tunnel)
+        return false;
+    struct buffer payload = {0};
+    put_number(&payload, tunnel->number);
+    put_sender(&payload, connection);
+    put_span(&payload, command);
+    if (!cluster_send(cluster, to, FRAME_COMMAND, &payload))
+        return false;
+    tunnel->owes_reply |= expects != EXPECTS_NOTHING;
+    tunnel->must_stay |= expects == EXPECTS_TO_STAY;
+    return true;
+}
+
+static void hang_up(struct cluster *cluster, struct tunnel *tunnel, bool lingers)
+{
+    struct buffer payload = {0};
+    put_number(&payload, tunnel->number);
+    put_number(&payload, lingers);
+    if (!cluster_send(cluster, tunnel->to, FRAME_HANG_UP, &payload))
+        links_break(cluster->links, tunnel->to);
+    free_tunnel(cluster, tunnel);
+}
+
+void tunnels_close(struct connection *connection)
+{
+    LIST_EACH (tunnel, &connection->tunnels, struct tunnel, in_connection)
+        hang_up(connection->server->cluster, tunnel, connection->lingers);
+}
+
+/* To the client it is then as if its daemon had restarted: it comes back, and reclaims. */
+static void lose(struct cluster *cluster, struct tunnel *tunnel)
+{
+    struct tunnel lost = *tunnel;
+    hang_up(cluster, tunnel, true);
+    if (lost.must_stay) {
+        lost.connection->lingers = lost.connection->is_closing = true;
+        connection_wake(lost.connection);
+    } else if (lost.owes_reply) {
+        route_lose_reply(lost.connection, lost.to);
+    }
+}
+
+void tunnels_lose(struct cluster *cluster, node_id peer)
+{
+    LIST_EACH (tunnel, &cluster->all_tunnels, struct tunnel, in_all)
+        if (tunnel->to == peer)
+            lose(cluster, tunnel);
+}
+
+static void pass_on(struct tunnel *tunnel, struct span message)
+{
+    struct connection *connection = tunnel->connection;
+    if (message.bytes[0] == '>') {
+        buffer_add(&connection->output, message.bytes, message.length);
+        connection_end_message(connection);
+    } else if (tunnel->owes_reply) {
+        tunnel->owes_reply = false;
+        route_take_reply(connection, tunnel->to, message);
+    }
+}
+
+static bool take_output(struct tunnel *tunnel, struct span output)
+{
+    struct buffer *input = &tunnel->input;
+    buffer_add(input, output.bytes, output.length);
+    size_t taken = 0;
+    enum resp_progress progress = input->failed ? RESP_BROKEN : RESP_WHOLE;
+    while (progress == RESP_WHOLE && taken < input->length) {
+        progress =
+            resp_scan_reply(&tunnel->scan, input->bytes + taken, input->length - taken, NULL);
+        if (progress == RESP_WHOLE) {
+            pass_on(tunnel, (struct span){input->bytes + taken, tunnel->scan.length});
+            taken += tunnel->scan.length;
+            tunnel->scan = (struct resp_scan){0};
+        }
+    }
+    if (taken == input->length)
+        buffer_free(input);
+    else if (taken)
+        buffer_consume(input, taken);
+    return progress != RESP_BROKEN;
+}
+
+static struct tunnel *find_tunnel(const struct cluster *cluster, node_id to, uint64_t number)
+{
+    TABLE_EACH (tunnel, &cluster->tunnels, number, struct tunnel, by_number)
+        if (tunnel->number == number && tunnel->to == to)
+            return tunnel;
+    return NULL;
+}
+
+bool tunnels_receive(struct cluster *cluster, node_id from, struct frame frame)
+{
+    struct reader reader = {.rest = frame.payload};
+    struct tunnel *tunnel = find_tunnel(cluster, from, take_number(&reader));
+    if (tunnel && (frame.kind == FRAME_CLOSED || !take_output(tunnel, reader.rest)))
+        lose(cluster, tunnel);
+    return !reader.is_broken;
+}
+
+void tunnels_free(struct cluster *cluster)
+{
+    LIST_EACH (tunnel, &cluster->all_tunnels, struct tunnel, in_all)
+        free_tunnel(cluster, tunnel);
+    table_free(&cluster->tunnels);
+}
