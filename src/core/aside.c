@@ -81,6 +81,7 @@ static struct list *pinning_groups(const struct place *place)
 void aside_make(struct waiter *waiter)
 {
     waiter->is_setting_aside = true;
+    waiter->began_at = waiter->arbiter->next_number;
     EACH_PLACE (place, waiter) {
         struct place *behind = first_setter_behind(place);
         list_insert(&queue_at(place)->setters, &place->among_setters,

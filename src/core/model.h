@@ -148,8 +148,9 @@ struct annex {
     struct list_link among_children; /* or among the arbiter's orphans */
     struct list children, loans;
     bool draws_on_pool;
-    size_t stuck_count; /* scratch for deadlock.c */
-    uint64_t went_past; /* the overdue waiter that it was granted just ahead of */
+    size_t stuck_count;  /* scratch for deadlock.c */
+    bool had_first_call; /* it was granted without regard to all that was set aside */
+    uint64_t went_past;  /* the overdue waiter that it was granted just ahead of */
 
     struct agent *agent;           /* if it holds an overbooked counter */
     const struct request *stepper; /* who takes that agent's steps: itself, or a nested hold */

@@ -69,11 +69,18 @@ static uint64_t urgency_of(const struct waiter *setter)
     return seniority;
 }
 
+/* Such a hold left room for the setter, and so is never in its way. */
+static bool came_in_beside(const struct request *hold, const struct waiter *setter)
+{
+    return hold->token >= setter->began_at && !(hold->annex && hold->annex->had_first_call);
+}
+
 /* A setter that is to be granted first in any case does not wait for this hold. */
 static void obstruct(struct obstruction *obstruction, const struct request *hold,
                      const struct waiter *setter)
 {
-    if (is_nested(setter) && setter->round <= obstruction->nested->round)
+    if (came_in_beside(hold, setter) ||
+        (is_nested(setter) && setter->round <= obstruction->nested->round))
         return;
     uint64_t seniority = urgency_of(setter);
     bool has_gone_past = hold->annex && hold->annex->went_past == seniority;

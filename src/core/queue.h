@@ -72,6 +72,7 @@ struct waiter {
     uint32_t passes, patience;
     uint64_t last_passed_by;
     uint64_t seniority; /* its own id, or that of the older waiter that it goes just ahead of */
+    uint64_t began_at;  /* the arbiter's next number when it began to set aside */
     bool needs_drained, is_overdue, is_setting_aside, is_next;
     struct tree_node to_review;
 

@@ -93,10 +93,19 @@ static void stop(struct arbiter *arbiter, struct waiter *waiter)
     free(waiter);
 }
 
+static bool has_first_call(const struct waiter *waiter)
+{
+    EACH_SHARE (share, waiter->request)
+        if (share->resource->detail->queue.is_just_set_up)
+            return true;
+    return waiter->is_setting_aside;
+}
+
 void waiter_grant(struct arbiter *arbiter, struct waiter *waiter)
 {
     struct request *request = waiter->request;
     request->annex->waited_us = arbiter->now_us - request->since_us;
+    request->annex->had_first_call = has_first_call(waiter);
     request->annex->went_past = waiter->seniority < request->id ? waiter->seniority : 0;
     stop(arbiter, waiter);
     hold_grant(arbiter, request, arbiter->next_number++);

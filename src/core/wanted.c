@@ -77,6 +77,15 @@ static struct place *evict_for(struct arbiter *arbiter, struct waiter *waiter)
     return NULL;
 }
 
+/* Whether those behind it ask the same, with no higher priority, and so fare no better. */
+static bool speaks_for_lane(const struct place *place)
+{
+    const struct claim *claim = place->claim;
+    bool is_matched = claim->request->claim_count > 1 && is_pool_claim(claim);
+    return claim->resource->detail->rules.order != ORDER_LOTTERY && !claim->need->group &&
+           !is_matched;
+}
+
 void wanted_review(struct arbiter *arbiter, struct queue *queue)
 {
     const struct detail *detail = queue_resource(queue)->detail;
@@ -96,7 +105,7 @@ void wanted_review(struct arbiter *arbiter, struct queue *queue)
             struct place *obstacle = evict_for(arbiter, waiter);
             if (obstacle && queue_at(obstacle) != queue)
                 queue_park(arbiter, obstacle);
-            else if (!obstacle || (detail->rules.order != ORDER_LOTTERY && !lane_need(lane)->group))
-                break; /* those behind it ask the same, with no higher priority */
+            else if (!obstacle || speaks_for_lane(obstacle))
+                break;
         }
 }
