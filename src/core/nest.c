@@ -37,6 +37,9 @@ bool nest_has_already(const struct request *request, const struct resource *memb
     EACH_HOLDER (share, member)
         if (nest_is_under(request, share->request))
             return true;
+    EACH_CLAIM (claim, request)
+        if (lender_of(member) && claim->resource == member->detail->origin)
+            return true;
     return false;
 }
 

@@ -83,7 +83,7 @@ static bool speaks_for_lane(const struct place *place)
     const struct claim *claim = place->claim;
     bool is_matched = claim->request->claim_count > 1 && is_pool_claim(claim);
     return claim->resource->detail->rules.order != ORDER_LOTTERY && !claim->need->group &&
-           !is_matched;
+           !is_matched && !is_nested(place->waiter);
 }
 
 void wanted_review(struct arbiter *arbiter, struct queue *queue)

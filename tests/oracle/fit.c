@@ -102,3 +102,14 @@ bool is_possible(struct model *model, const struct wish *wish)
 {
     return fits(model, wish, (struct obstacles){0});
 }
+
+bool awaits_set_up(struct model *model, const struct wish *wish)
+{
+    EACH_ENTRY (hold, model, HOLD)
+        for (int i = 0; i < wish->claim_count && hold->must_set_up; i++)
+            for (int member = 0; member < MEMBERS; member++)
+                if (wish->claims[i].group &&
+                    hold->shares[wish->claims[i].resource][member].group == wish->claims[i].group)
+                    return true;
+    return false;
+}

@@ -223,12 +223,10 @@ static bool keeps_passing_a_waiter(struct model *model, const struct entry *nest
 {
     entry_set outer = outer_holds(model, nested);
     EACH_ENTRY (waiter, model, WAITER) {
-        bool all_came_later = waiter != nested && waiter->may_be_overdue;
         EACH_ENTRY (hold, model, HOLD)
-            if (outer & only(model, hold) && hold->granted_step < waiter->asked_step)
-                all_came_later = false;
-        if (all_came_later)
-            return true;
+            if (waiter != nested && waiter->may_be_overdue && outer & only(model, hold) &&
+                hold->granted_step > waiter->asked_step)
+                return true;
     }
     return false;
 }
@@ -254,8 +252,9 @@ static bool is_rightly_refused(struct model *model, struct entry *waiter,
                !is_possible(model, &waiter->wish);
     case CAUSE_DEADLOCK:
         model->tally->deadlocks++;
-        return outer_holds(model, waiter) && (perhaps_stuck(model) & only(model, waiter) ||
-                                              keeps_passing_a_waiter(model, waiter));
+        return outer_holds(model, waiter) &&
+               (perhaps_stuck(model) & only(model, waiter) || awaits_set_up(model, &waiter->wish) ||
+                keeps_passing_a_waiter(model, waiter));
     case CAUSE_ORPHANED:
         return has_lost_an_outer_hold(model, waiter);
     default:

@@ -60,18 +60,6 @@ static bool could_keep_out(struct model *model, entry_set keepers, const struct 
     return false;
 }
 
-/* A group would rather wait for the member that is being set up for it than set up another. */
-static bool awaits_set_up(struct model *model, const struct wish *wish)
-{
-    EACH_ENTRY (hold, model, HOLD)
-        for (int i = 0; i < wish->claim_count && hold->must_set_up; i++)
-            for (int member = 0; member < MEMBERS; member++)
-                if (wish->claims[i].group &&
-                    hold->shares[wish->claims[i].resource][member].group == wish->claims[i].group)
-                    return true;
-    return false;
-}
-
 static bool could_be_granted(struct model *model, struct entry *waiter, entry_set holds)
 {
     struct obstacles in_way = {holds, .counts_drained = true};

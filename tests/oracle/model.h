@@ -167,6 +167,9 @@ bool fits_on(struct model *model, const struct wish *wish, int resource, struct 
 bool fits(struct model *model, const struct wish *wish, struct obstacles in_way);
 bool is_possible(struct model *model, const struct wish *wish);
 
+/* A group would rather wait for the member that is being set up for it than set up another. */
+bool awaits_set_up(struct model *model, const struct wish *wish);
+
 /* ---- deadlock.c ---- */
 
 /* Inheriting and draining leave room for doubt, so there are two answers. */
