@@ -135,8 +135,10 @@ void hold_end(struct arbiter *arbiter, struct request *hold, enum cause cause)
     emit(arbiter, (struct effect){.kind = EFFECT_ENDED, .cause = cause, .request = hold});
     if (hold->drain_on_fail && cause != CAUSE_RELEASED && cause != CAUSE_OUTRANKED)
         drain_after_failure(arbiter, hold, cause);
-    if (hold->annex)
+    if (hold->annex && hold->annex->children.first) {
         loans_refuse_waiters(arbiter, hold);
+        arbiter->agenda.must_review_nested = true;
+    }
     request_retire(arbiter, hold);
 }
 

@@ -5,6 +5,7 @@
 #include "core/clock.h"
 #include "core/deadlock.h"
 #include "core/overdue.h"
+#include "core/request.h"
 #include "core/waiter.h"
 
 /* A review looks at every nested waiter. With many, one review serves all events of an interval. */
@@ -106,8 +107,9 @@ static void borrow_seniority(struct arbiter *arbiter, struct waiter *waiter)
 {
     struct obstruction obstruction = {waiter, UINT64_MAX, false};
     deadlock_visit_outer(waiter, find_obstructed, &obstruction);
-    waiter->goes_past_again =
-        obstruction.has_gone_past && obstruction.seniority <= waiter->seniority;
+    const struct request *lender = request_by_id(arbiter, obstruction.seniority);
+    waiter->goes_past_again = obstruction.has_gone_past && lender && !lender->token &&
+                              obstruction.seniority <= waiter->seniority;
     if (obstruction.seniority != UINT64_MAX)
         overdue_hurry(arbiter, waiter, obstruction.seniority);
 }

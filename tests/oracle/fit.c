@@ -46,13 +46,11 @@ bool can_match(const struct model *model, const struct wish *wish, int resource,
     return true;
 }
 
-static bool has_room(const struct model *model, const struct wish *wish,
-                     const struct model_claim *claim, int member, struct obstacles in_way)
+static bool has_room(const struct model *model, const struct model_claim *claim, int member,
+                     struct obstacles in_way)
 {
     const struct model_resource *resource = &model->resources[claim->resource];
     bool is_counter = resource->kind == KIND_COUNTER;
-    bool would_set_up =
-        wish->can_set_up && claim->group && resource->member[member].set_up_for != claim->group;
     struct model_share wanted = {.count = 1, .size = claim->size, .group = claim->group};
     int units = is_counter ? needed(model, claim) + in_way.kept_units : claim->size;
     int seats = 1;
@@ -62,7 +60,7 @@ static bool has_room(const struct model *model, const struct wish *wish,
         struct model_share share = hold->shares[claim->resource][member];
         if (!share.count)
             continue;
-        if (!is_counter && (!can_share(share, wanted) || hold->must_set_up || would_set_up))
+        if (!is_counter && (!can_share(share, wanted) || hold->must_set_up))
             return false;
         units += is_counter ? share.count : share.size;
         seats++;
@@ -82,7 +80,7 @@ bool fits_on(struct model *model, const struct wish *wish, int resource, struct 
             continue;
         member_set suitable = suitable_members(model, claim);
         for (int member = 0; member < MEMBERS; member++)
-            if (has_member(suitable, member) && has_room(model, wish, claim, member, in_way))
+            if (has_member(suitable, member) && has_room(model, claim, member, in_way))
                 usable[i] |= 1U << member;
         if (model->resources[resource].kind == KIND_COUNTER)
             return usable[i];

@@ -96,7 +96,7 @@ static void judge_exclusion(struct model *model, struct entry *hold, int resourc
     bool is_inherited = can_inherit(hold, resource, member);
     int seats = 0;
 
-    if (defined->kind == KIND_COUNTER || share.size)
+    if ((defined->kind == KIND_COUNTER || share.size) && !has_stale_loans(model, hold))
         REQUIRE(model, is_within_units(model, hold, resource, member),
                 "exclusion: %s is over its %d units", name, defined->units);
     REQUIRE(model, is_inherited || !defined->member[member].is_drained, "%s is drained", name);

@@ -121,7 +121,7 @@ static void judge_hold(struct model *model, struct entry *hold)
         if (hold->wish.gives_way == GIVES_WAY_TO_ANYONE ||
             waiter->wish.priority > hold->wish.priority)
             REQUIRE(model,
-                    outer_holds(model, waiter) & only(model, hold) || waiter->wish.can_set_up ||
+                    outer_holds(model, waiter) & only(model, hold) ||
                         fits(model, &waiter->wish,
                              (struct obstacles){staying, .counts_drained = true}) ||
                         !could_be_granted(model, waiter, all_holds(model) & ~only(model, hold)),
