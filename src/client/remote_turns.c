@@ -17,7 +17,7 @@ static bool wait_one_slice(allot_hold *hold, struct turn_call *call, struct fail
     int64_t now_us = clock_now_us();
     int64_t end_us = SMALLER(SMALLER(call->deadline_us, remote->due_us), now_us + SECOND_US);
     struct words *words = words_begin(&remote->words, call->is_report ? "DONE" : "TURN");
-    words_add(words, hold->id);
+    words_add(words, ids_spell(hold));
     if (call->is_report)
         words_add_number(words, call->used_unit);
     words_add(words, "WAIT");
