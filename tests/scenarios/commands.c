@@ -200,6 +200,16 @@ static bool ready(struct call *call)
     return arbiter_ready(call->arbiter, subject(call), &call->failure);
 }
 
+static bool turn(struct call *call)
+{
+    return arbiter_turn(call->arbiter, subject(call), &call->failure);
+}
+
+static bool done(struct call *call)
+{
+    return arbiter_done(call->arbiter, subject(call), !option(call, "unused"), &call->failure);
+}
+
 /* ---- Time, and looking ---- */
 
 static bool after(struct call *call)
@@ -235,7 +245,7 @@ static const struct {
     {"undrain", undrain},   {"ask", ask},           {"restore", ask},        {"number", number},
     {"release", release},   {"kill", kill_client},  {"revoke", revoke_hold}, {"renew", renew},
     {"priority", priority}, {"ready", ready},       {"after", after},        {"grace", grace},
-    {"show", show},
+    {"show", show},         {"turn", turn},         {"done", done},
 };
 
 static void read_words(struct call *call, char *rest)

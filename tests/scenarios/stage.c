@@ -44,6 +44,12 @@ static void observe(void *context, const struct effect *effect)
         if (effect->request)
             buffer_printf(seen, "drained %s: %s\n", effect->resource, effect->reason);
         break;
+    case EFFECT_TURN:
+        if (effect->failure)
+            buffer_printf(seen, "refused %s: %s\n", view.owner, effect->failure->text);
+        else
+            buffer_printf(seen, "%s hears %d\n", view.owner, (int)effect->answer);
+        break;
     default:
         break;
     }
