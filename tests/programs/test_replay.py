@@ -53,7 +53,7 @@ def test_one_more_gpu(results):
     "Jobs of May,,\n\n" + TRACE.replace("\n", ",,\n,,\n"),
     ' Claims , AT ,Hold,note\n"gpu",2,1.5\ngpu, 0 ,10,"a, ""b""\nc"\ngpu,500ms,1e1,\n',
     "at,hold,claims\n9:00:00,0:00:10,gpu\n9:00:00.5,10s,gpu\n9:00:02,1500ms,gpu\n",
-    "at,hold,claims\n2024-05-31 23:59:59,10,gpu\n2024-05-31T23:59:59.5Z,10,gpu\n"
+    "at,hold,claims\n2024/05/31 23:59:59,10,gpu\n2024-05-31T23:59:59.5Z,10,gpu\n"
     "2024-06-01T02:00:01+02:00,1.5,gpu\n",
     "at,hold,claims\n1717200000,10,gpu\n1717200000.5,10,gpu\n1717200002,1.5,gpu\n",
 ])
@@ -84,11 +84,26 @@ def test_requests_that_can_never_be_met_are_counted_and_explained(replay):
     assert "t.csv:5: gpu=2 can never be granted" in done.stderr
 
 
+def test_names_that_are_not_defined_are_pointed_out(replay):
+    assert replay(TRACE, "--resources", "one.yaml").stderr == ""
+    done = replay(TRACE + "3,1,GPU db\n4,1,db gpu/0\n", "--resources", "one.yaml")
+    assert done.stderr.endswith("taken for locks: GPU db\n")
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(replay, results):
+    trace = "at,hold,claims\n45443.5,1,a\n45443.75,1,a\n"
+    assert "--at '{at}*1d'" in replay(trace).stderr
+    assert results(trace, "--at", "{at}*1d")[0]["end_s"] == 6 * 3600 + 1
+    assert results(trace, "--at", "{at}*1s")[0]["end_s"] == 2
+
+
 def test_thousands_are_never_guessed(replay, results):
     trace = 'at,hold,claims\n0,"1,250",a\n'
     assert "--decimal" in replay(trace).stderr
     assert results(trace, "--decimal", "point")[0]["end_s"] == 1250
     assert results(trace, "--decimal", "comma")[0]["end_s"] == 1.25
+    for both_marks in ("1,250.5", "1.250,5"):
+        assert results(trace.replace("1,250", both_marks))[0]["end_s"] == 1250.5
 
 
 def test_users_text_stays_text(replay):

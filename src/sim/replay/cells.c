@@ -13,6 +13,9 @@
 
 #define DIGITS "0123456789"
 
+/* Long enough for a spreadsheet's dates, which count days from 1900. */
+#define LONGEST_CELL_US (3 * LONGEST_DURATION_US)
+
 /* Whether the mark stands where one between thousands would. */
 static bool could_group(const char *text, const char *mark)
 {
@@ -22,6 +25,9 @@ static bool could_group(const char *text, const char *mark)
 
 bool cell_normalize_number(char *text, struct number_style style, struct failure *failure)
 {
+    const char *point = strrchr(text, '.'), *comma = strrchr(text, ',');
+    if (point && comma)
+        style = (struct number_style){*LARGER(point, comma), .is_stated = true};
     char other_mark = style.decimal_mark == '.' ? ',' : '.';
     const char *other = strchr(text, other_mark);
     bool groups = other && could_group(text, other);
@@ -41,8 +47,8 @@ bool cell_normalize_number(char *text, struct number_style style, struct failure
 static bool scale(double factor, int64_t unit_us, int64_t *duration_us, struct failure *failure)
 {
     double product = round(factor * (double)unit_us);
-    if (!(product >= 0 && product <= (double)LONGEST_DURATION_US))
-        return fail(failure, FAILURE_INVALID, "it must be from 0 to 100 years");
+    if (!(product >= 0 && product <= (double)LONGEST_CELL_US))
+        return fail(failure, FAILURE_INVALID, "it must be from 0 to 300 years");
     *duration_us = (int64_t)product;
     return true;
 }
@@ -95,7 +101,9 @@ static const char *parse_seconds_and_zone(const char *text, struct tm *time, dou
 bool cell_time(char *text, struct number_style style, int64_t *time_us, struct failure *failure)
 {
     struct tm time = {0};
-    const char *rest = strspn(text, DIGITS) == 4 ? strptime(text, "%Y-%m-%d", &time) : NULL;
+    const char *rest = NULL;
+    if (strspn(text, DIGITS) == 4)
+        rest = strptime(text, text[4] == '/' ? "%Y/%m/%d" : "%Y-%m-%d", &time);
     if (!rest && !strchr(text, '/'))
         return cell_duration(text, style, time_us, failure);
 

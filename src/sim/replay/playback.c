@@ -1,5 +1,8 @@
 #include "sim/replay/playback.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "sim/agenda.h"
 #include "sim/home.h"
 
@@ -14,6 +17,7 @@ struct event {
 struct playback {
     const struct playback_spec *spec;
     struct outcome *outcomes;
+    struct playback_notes *notes;
     struct home home;
     struct agenda agenda;
 };
@@ -52,6 +56,19 @@ static void play_until(struct playback *playback, int64_t until_us)
     }
 }
 
+static void note_if_undefined(struct playback *playback, const char *name)
+{
+    struct playback_notes *notes = playback->notes;
+    const struct resource *resource = arbiter_find_resource(playback->home.arbiter, name);
+    if (notes->undefined_count == MOST_UNDEFINED_NAMES ||
+        (resource && resource_view(resource).definition))
+        return;
+    for (size_t i = 0; i < notes->undefined_count; i++)
+        if (strcmp(notes->undefined[i], name) == 0)
+            return;
+    snprintf(notes->undefined[notes->undefined_count++], sizeof notes->undefined[0], "%s", name);
+}
+
 static bool ask(struct playback *playback, size_t index, struct failure *failure)
 {
     const struct trace *trace = playback->spec->trace;
@@ -66,15 +83,18 @@ static bool ask(struct playback *playback, size_t index, struct failure *failure
                                 .priority = job->priority,
                                 .wait_us = FOREVER,
                                 .context = &playback->outcomes[index]};
-    for (size_t i = 0; i < claims.count; i++)
+    for (size_t i = 0; i < claims.count; i++) {
         spec.can_set_up |= claims.specs[i].group != NULL;
+        note_if_undefined(playback, claims.specs[i].name);
+    }
     ok = ok && arbiter_ask(playback->home.arbiter, playback->home.client, &spec, failure);
     job_claims_free(&claims);
     return ok;
 }
 
-static bool play(struct playback *playback, struct failure *first_refusal, struct failure *failure)
+static bool play(struct playback *playback, struct failure *failure)
 {
+    struct failure *first_refusal = &playback->notes->first_refusal;
     const struct trace *trace = playback->spec->trace;
     for (size_t i = 0; i < trace->job_count; i++) {
         play_until(playback, trace->jobs[i].at_us);
@@ -94,12 +114,13 @@ static bool play(struct playback *playback, struct failure *first_refusal, struc
 }
 
 bool playback_run(const struct playback_spec *spec, struct outcome *outcomes,
-                  struct failure *first_refusal, struct failure *failure)
+                  struct playback_notes *notes, struct failure *failure)
 {
-    struct playback playback = {spec, outcomes, .agenda = {.event_size = sizeof(struct event)}};
+    struct playback playback = {spec, outcomes, notes,
+                                .agenda = {.event_size = sizeof(struct event)}};
     struct arbiter_options options = {spec->seed, observe, .context = &playback};
-    bool ok = home_open(&playback.home, &options, spec->definitions, failure) &&
-              play(&playback, first_refusal, failure);
+    bool ok =
+        home_open(&playback.home, &options, spec->definitions, failure) && play(&playback, failure);
     home_close(&playback.home);
     agenda_free(&playback.agenda);
     return ok;

@@ -116,14 +116,30 @@ static void add_rows(struct replay *replay, const char *file)
 
 /* ---- Playing ---- */
 
-static void warn_of_refusal(const char *file, const struct failure *refusal)
+static void say_and_clear(struct buffer *line)
 {
-    struct buffer message = {0};
-    text_add_plain(&message, file);
-    buffer_add_text(&message, " refuses some requests, first ");
-    text_add_plain(&message, refusal->text);
-    fprintf(stderr, "allot-sim: %s\n", buffer_text(&message));
-    buffer_free(&message);
+    struct buffer plain = {0};
+    text_add_plain(&plain, buffer_text(line));
+    fprintf(stderr, "allot-sim: %s\n", buffer_text(&plain));
+    buffer_free(&plain);
+    buffer_free(line);
+}
+
+/* A misspelt name would otherwise pass for a lock of its own, and shorten the waits. */
+static void print_notes(const char *file, const struct playback_notes *notes)
+{
+    struct buffer line = {0};
+    if (notes->undefined_count) {
+        buffer_printf(&line, "%s: not defined, and so taken for locks:", file);
+        for (size_t i = 0; i < notes->undefined_count; i++)
+            buffer_printf(&line, " %s", notes->undefined[i]);
+        buffer_add_text(&line, notes->undefined_count == MOST_UNDEFINED_NAMES ? " ..." : "");
+        say_and_clear(&line);
+    }
+    if (notes->first_refusal.kind) {
+        buffer_printf(&line, "%s refuses some requests, first %s", file, notes->first_refusal.text);
+        say_and_clear(&line);
+    }
 }
 
 static bool play(struct replay *replay, const char *file, const struct definitions *definitions,
@@ -132,14 +148,15 @@ static bool play(struct replay *replay, const char *file, const struct definitio
     struct definition_change change = definitions_change(definitions, false);
     struct playback_spec spec = {&replay->trace, &change, replay->setup_us, replay->report.seed,
                                  &replay->progress};
-    struct failure refusal = {0};
-    bool ok = playback_run(&spec, replay->outcomes, &refusal, failure);
+    struct playback_notes notes = {0};
+    bool ok = playback_run(&spec, replay->outcomes, &notes, failure);
     progress_finish_part(&replay->progress);
     progress_erase(&replay->progress);
     if (!ok)
         return false;
-    if (refusal.kind)
-        warn_of_refusal(file, &refusal);
+    if (!replay->resource_files.count)
+        notes.undefined_count = 0;
+    print_notes(file, &notes);
     add_rows(replay, file);
     return true;
 }

@@ -11,6 +11,10 @@
 /* So that no sum of a trace's times can overflow. */
 #define MOST_WORK_US (INT64_MAX / 4)
 
+/* The years 2000 to 2050, as the day numbers that a spreadsheet keeps dates in. */
+#define FIRST_DAY_NUMBER 36526
+#define LAST_DAY_NUMBER 54789
+
 static const struct {
     const char *name, *preset;
     bool is_optional;
@@ -37,6 +41,7 @@ struct reading {
     struct buffer pieces[FIELD_COUNT];
     struct buffer value;
     int64_t work_us;
+    size_t day_number_count; /* of the rows whose time could be one */
 };
 
 /* ---- The header ---- */
@@ -155,6 +160,17 @@ static bool add_claims(struct trace *trace, struct job *job, const char *text,
     return ok;
 }
 
+static bool read_time(struct reading *reading, char *text, struct number_style style,
+                      int64_t *at_us, struct failure *failure)
+{
+    bool is_bare = !text[strspn(text, "0123456789.,")];
+    if (!cell_time(text, style, at_us, failure))
+        return false;
+    int64_t number = *at_us / 1000000;
+    reading->day_number_count += is_bare && number >= FIRST_DAY_NUMBER && number <= LAST_DAY_NUMBER;
+    return true;
+}
+
 static bool read_field(struct reading *reading, enum field field, const struct sheet_row *row,
                        struct job *job, struct failure *failure)
 {
@@ -168,7 +184,7 @@ static bool read_field(struct reading *reading, enum field field, const struct s
         return fail(failure, FAILURE_INVALID, "it is empty; fill it in, or remove the row");
     switch (field) {
     case FIELD_AT:
-        return cell_time(text, style, &job->at_us, failure);
+        return read_time(reading, text, style, &job->at_us, failure);
     case FIELD_HOLD:
         return cell_duration(text, style, &job->hold_us, failure);
     case FIELD_PRIORITY:
@@ -230,6 +246,13 @@ bool trace_read(const char *path, const struct trace_format *format, struct trac
     trace->job_count = trace->job_store.length / sizeof trace->jobs[0];
     if (trace->job_count == 0)
         return fail(failure, FAILURE_INVALID, "%s has a header and no rows", path);
+    if (reading.day_number_count == trace->job_count) {
+        const char *at = format->templates[FIELD_AT] ?: fields[FIELD_AT].preset;
+        return fail(failure, FAILURE_INVALID,
+                    "%s: the times could be seconds or a spreadsheet's dates; give --at '%s*1s' "
+                    "or --at '%s*1d'",
+                    path, at, at);
+    }
     qsort(trace->jobs, trace->job_count, sizeof trace->jobs[0], compare_arrivals);
     for (size_t i = trace->job_count; i-- > 0;)
         trace->jobs[i].at_us -= trace->jobs[0].at_us;
