@@ -142,6 +142,7 @@ void allot_close(allot_client *client)
     }
     client->backend->close(client);
     alarm_close(&client->bell);
+    kept_free(client);
     hold_free(client->spare);
     buffer_free(&client->claims);
     free(client);

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "client/alarm.h"
-#include "client/hold.h"
+#include "client/kept.h"
 
 enum operation_kind {
     OPERATION_RENEW,    /* id, ttl_us */
@@ -53,6 +53,12 @@ struct backend {
     bool (*release)(allot_hold *hold, enum cause cause, struct failure *failure);
     bool (*detach)(allot_hold *hold, int64_t ttl_us, struct failure *failure);
 
+    /* For a lock that is kept: looks whether the arbiter is still there; takes on a hold that it
+     * has not heard of; and drops one without telling it. */
+    void (*catch_up)(allot_client *client);
+    void (*adopt)(allot_hold *hold, uint64_t number);
+    void (*forget)(allot_hold *hold);
+
     /* Reads again what a hold has got. */
     bool (*reread)(allot_hold *hold, struct failure *failure);
     bool (*operate)(allot_client *client, const struct operation *operation, struct buffer *reply,
@@ -81,6 +87,7 @@ struct allot_client {
     size_t waiter_count, held_count, news_count;
     int64_t overrun_us; /* no hold reaches the max that it asked for sooner */
     struct alarm bell;  /* behind allot_descriptor() */
+    struct keeping keeping;
     allot_hold *spare;
     struct buffer claims; /* of the request being made */
 };

@@ -15,6 +15,14 @@ static inline int64_t clock_now_us(void)
     return now.tv_sec * SECOND_US + now.tv_nsec / 1000;
 }
 
+/* Cheaper to read, and different every few milliseconds, and after a suspend. */
+static inline long clock_tick(void)
+{
+    struct timespec coarse;
+    clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
+    return coarse.tv_sec * 1000000000 + coarse.tv_nsec;
+}
+
 static inline struct timespec clock_timespec(int64_t time_us)
 {
     return (struct timespec){.tv_sec = time_us / SECOND_US, .tv_nsec = time_us % SECOND_US * 1000};

@@ -190,6 +190,7 @@ void connection_drop(struct remote *remote)
     }
     LIST_EACH (hold, &remote->client.holds, allot_hold, link)
         ids_spell(hold); /* the tag goes with the connection */
+    kept_drop_all(&remote->client);
     watcher_forget_socket(remote);
     clear(&remote->connection);
     pause_before_next(remote);

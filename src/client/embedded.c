@@ -17,6 +17,21 @@ static struct shared_arbiter *shared_of(const allot_hold *hold)
 
 /* ---- Asking ---- */
 
+static void recall_keeps(struct embedded *embedded)
+{
+    for (size_t i = 0; i < KEEPS_PER_CLIENT; i++)
+        lender_recall(&embedded->shared->lender, &embedded->keeps[i]);
+}
+
+static void lend(struct embedded *embedded, allot_hold *hold)
+{
+    struct lent_keep *lent = &embedded->keeps[hold->wish.place];
+    lent->keep.flags = &embedded->keep_flags[hold->wish.place];
+    kept_begin(hold, lent->keep.flags,
+               lender_lend(&embedded->shared->lender, lent, &hold->terms.spec, hold->number,
+                           hold->wish.count));
+}
+
 static bool request(allot_hold *hold, bool will_wait, struct failure *failure)
 {
     (void)will_wait;
@@ -27,11 +42,33 @@ static bool request(allot_hold *hold, bool will_wait, struct failure *failure)
         return false;
     shared_advance(shared,
                    spec->ttl_us || terms->max_us || (spec->wait_us && spec->wait_us != FOREVER));
+    struct embedded *embedded = embedded_of(hold->client);
+    if (spec->parent)
+        lender_recall_id(&shared->lender, spec->parent);
+    if (spec->under_client)
+        recall_keeps(embedded);
 
     shared->asking = hold;
-    bool is_taken = arbiter_ask(shared->arbiter, embedded_of(hold->client)->seat, spec, failure);
+    bool is_taken = lender_ask(&shared->lender, embedded->seat, spec, failure);
     shared->asking = NULL;
+    if (hold->wish.count && hold->state == HOLD_HELD)
+        lend(embedded, hold);
     return is_taken;
+}
+
+static void catch_up(allot_client *client)
+{
+    shared_advance(embedded_of(client)->shared, true);
+}
+
+static void adopt(allot_hold *hold, uint64_t number)
+{
+    shared_track(shared_of(hold), hold, number);
+}
+
+static void forget(allot_hold *hold)
+{
+    shared_forget(shared_of(hold), hold);
 }
 
 static bool attach(allot_hold *hold, const char *id, struct failure *failure)
@@ -39,6 +76,7 @@ static bool attach(allot_hold *hold, const char *id, struct failure *failure)
     struct shared_arbiter *shared = shared_of(hold);
     uint64_t number = embedded_number(id, failure);
     shared_advance(shared, true);
+    lender_recall_id(&shared->lender, number);
     const struct request *lease = number ? arbiter_find(shared->arbiter, number) : NULL;
     if (!lease || !request_token(lease))
         return fail(failure, FAILURE_NO_HOLD, "there is no hold %.64s", id);
@@ -95,6 +133,8 @@ static int64_t safe_until_us(allot_hold *hold)
     shared_advance(shared, true);
     if (hold->state != HOLD_HELD)
         return 0;
+    if (hold->kept)
+        return FOREVER;
     return request_view(arbiter_find(shared->arbiter, hold->number)).expires_us;
 }
 
@@ -126,6 +166,7 @@ static bool release(allot_hold *hold, enum cause cause, struct failure *failure)
     struct shared_arbiter *shared = shared_of(hold);
     shared_advance(shared, false);
     shared_forget(shared, hold);
+    lender_recall_id(&shared->lender, hold->number);
     return arbiter_release(shared->arbiter, hold->number, cause, failure) || !hold->is_shown;
 }
 
@@ -173,6 +214,7 @@ static void close_embedded(allot_client *client)
     struct embedded *embedded = embedded_of(client);
     struct shared_arbiter *shared = embedded->shared;
     pthread_mutex_lock(&shared->lock);
+    recall_keeps(embedded);
     if (embedded->seat)
         arbiter_disconnect(shared->arbiter, embedded->seat);
     list_remove(&shared->clients, &embedded->link);
@@ -189,6 +231,9 @@ static const struct backend embedded_backend = {
     .safe_until_us = safe_until_us,
     .release = release,
     .detach = detach,
+    .catch_up = catch_up,
+    .adopt = adopt,
+    .forget = forget,
     .reread = reread,
     .operate = embedded_operate,
     .meet = embedded_meet,

@@ -13,6 +13,7 @@ struct shared_arbiter {
     pthread_mutex_t lock;
     struct arbiter *arbiter;
     struct venue venue;
+    struct lender lender;
     struct list clients;
     struct table by_number; /* the holds that have a handle */
     struct list leases;     /* those of them that need renewing */
@@ -33,6 +34,8 @@ struct embedded {
     struct list_link link;
     pthread_cond_t woken;
     bool is_asleep;
+    struct lent_keep keeps[KEEPS_PER_CLIENT];
+    struct keep_flags keep_flags[KEEPS_PER_CLIENT];
 };
 
 static inline struct embedded *embedded_of(const allot_client *client)

@@ -96,6 +96,7 @@ bool embedded_operate(allot_client *client, const struct operation *operation, s
     struct shared_arbiter *shared = embedded_of(client)->shared;
     struct arbiter *arbiter = shared->arbiter;
     shared_advance(shared, true);
+    lender_recall_all(&shared->lender);
     switch (operation->kind) {
     case OPERATION_DEFINE:
         return define(arbiter, operation->subject, operation->is_forced, failure);

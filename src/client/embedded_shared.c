@@ -93,6 +93,7 @@ static void answer_turn(struct turn_call *call, const struct effect *effect)
 static void observe(void *context, const struct effect *effect)
 {
     struct shared_arbiter *shared = context;
+    lender_check_effect(&shared->lender, effect);
     if (!effect->request || effect->kind == EFFECT_SESSION)
         return;
     uint64_t number = request_id(effect->request);
@@ -145,9 +146,7 @@ static void advance_to(struct shared_arbiter *shared, int64_t now_us)
 
 void shared_advance(struct shared_arbiter *shared, bool is_timed)
 {
-    struct timespec coarse;
-    clock_gettime(CLOCK_REALTIME_COARSE, &coarse); /* the one coarse clock that counts a suspend */
-    long tick_ns = coarse.tv_nsec ^ coarse.tv_sec;
+    long tick_ns = clock_tick();
     if (!is_timed && tick_ns == shared->tick_ns && shared->announced_us == FOREVER)
         return;
     shared->tick_ns = tick_ns;
@@ -189,7 +188,7 @@ static struct shared_arbiter *create(const char *name)
     struct arbiter_options options = {.observe = observe, .context = shared};
     if (getrandom(&options.seed, sizeof options.seed, GRND_INSECURE) < 0)
         options.seed = (uint64_t)clock_now_us();
-    shared->arbiter = arbiter_create(&options);
+    shared->arbiter = shared->lender.arbiter = arbiter_create(&options);
     if (!shared->arbiter) {
         free(shared);
         return NULL;

@@ -6,7 +6,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "client/texts.h"
-#include "core/arbiter.h"
+#include "wire/keep.h"
 
 enum {
     ID_SIZE = 64
@@ -66,6 +66,8 @@ struct allot_hold {
     struct list_link link;        /* in the client's holds */
     struct list_link lease_link;  /* in a memory: arbiter's leases */
     struct table_link index_link; /* in the backend's table */
+    struct kept *kept;            /* if it is a use of a kept lock */
+    struct keep_wish wish;
     enum hold_state state;
     enum failure_kind end; /* why it is over */
     enum cause warned, shown_warned;

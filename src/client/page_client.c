@@ -163,7 +163,8 @@ bool page_ask(allot_hold *hold, bool will_wait)
     bool is_alone = !remote->client.held_count && remote->client.waiter_count == 1;
     bool sleeps_until_grant = will_wait && is_alone;
     unsigned char bytes[PAGE_MESSAGE_BYTES];
-    size_t size = slot ? page_encode_ask(bytes, &hold->terms.spec, sleeps_until_grant) : 0;
+    size_t size =
+        slot ? page_encode_ask(bytes, &hold->terms.spec, sleeps_until_grant, hold->wish) : 0;
     if (!size)
         return false;
 
@@ -206,6 +207,8 @@ static void take_grant(const struct connection *connection, allot_hold *hold,
         .run = connection->run,
     };
     request_granted(hold, &notice);
+    if (hold->wish.count)
+        kept_begin(hold, &connection->page->keeps[hold->wish.place], answer->lent_count);
 }
 
 static void take_refusal(allot_hold *hold, const struct page_answer *answer)

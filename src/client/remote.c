@@ -72,6 +72,22 @@ static bool request(allot_hold *hold, bool will_wait, struct failure *failure)
     return true;
 }
 
+static void catch_up(allot_client *client)
+{
+    remote_tend(remote_of(client));
+}
+
+static void adopt(allot_hold *hold, uint64_t number)
+{
+    const struct connection *connection = &remote_of(hold->client)->connection;
+    begin_standing(hold);
+    hold->standing.is_acknowledged = true;
+    hold->standing.asked_us = hold->standing.sent_us = hold->client->keeping.tick_us;
+    hold->standing.run = connection->run;
+    hold->standing.grace_us = connection->grace_us;
+    ids_set_number(hold, number);
+}
+
 static bool is_being_reclaimed(const allot_hold *hold)
 {
     const struct remote *remote = remote_of(hold->client);
@@ -247,6 +263,9 @@ static const struct backend remote_backend = {
     .safe_until_us = safe_until_us,
     .release = release,
     .detach = detach,
+    .catch_up = catch_up,
+    .adopt = adopt,
+    .forget = forget,
     .reread = reread,
     .operate = remote_operate,
     .meet = remote_meet,

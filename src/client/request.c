@@ -123,10 +123,11 @@ static allot_hold *make_request(allot_client *client, const allot_claim *claims,
         !settle_lease(&terms, client, failure) ||
         !read_claims(&terms.spec, &client->claims, claims, count, failure))
         return NULL;
+    kept_refresh(client);
     terms.spec.under_client = client->held_count && !terms.parent;
 
     allot_hold *hold = hold_create(client, &terms, failure);
-    if (hold && !client->backend->request(hold, will_wait, failure)) {
+    if (hold && !kept_take(hold) && !client->backend->request(hold, will_wait, failure)) {
         hold_destroy(hold);
         return NULL;
     }
@@ -274,7 +275,7 @@ static bool end_hold(allot_hold *hold, enum cause cause, struct failure *failure
         if (owed_us > 0)
             return backend->detach(hold, owed_us, failure);
     }
-    return backend->release(hold, cause, failure);
+    return (hold->kept && kept_release(hold, cause)) || backend->release(hold, cause, failure);
 }
 
 static bool leave_lease(allot_hold *hold, struct failure *failure)
@@ -282,7 +283,7 @@ static bool leave_lease(allot_hold *hold, struct failure *failure)
     const struct backend *backend = hold->client->backend;
     if (hold->state == HOLD_HELD && hold->terms.spec.ttl_us)
         return backend->detach(hold, 0, failure);
-    backend->release(hold, CAUSE_RELEASED, failure);
+    end_hold(hold, CAUSE_RELEASED, failure);
     return fail(failure, FAILURE_INVALID, "only a granted lease can be detached; ask with a TTL");
 }
 

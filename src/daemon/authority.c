@@ -54,8 +54,10 @@ uint64_t authority_ask(struct connection *connection, const struct request_spec 
         ledger_keeps(server, spec->ttl_us) || recovery_is_in_grace(server->run.saved);
     if ((needs_store && !store_check(server->store, failure)) || !join(connection, failure))
         return 0;
+    if (spec->under_client)
+        page_recall_keeps(connection);
     server->actor = connection;
-    uint64_t id = arbiter_ask(server->arbiter, connection->client, spec, failure);
+    uint64_t id = lender_ask(&server->lender, connection->client, spec, failure);
     server->actor = NULL;
     if (server->cluster)
         cluster_hurry(server);
@@ -231,6 +233,8 @@ enum verdict authority_apply(struct connection *connection, const struct change 
     struct server *server = connection->server;
     if (server->cluster)
         return apply_in_cluster(connection, change, failure);
+    if (!change->id)
+        lender_recall_all(&server->lender);
     size_t mark = store_mark(server->store);
     server->actor = connection;
     bool is_made = make_change(connection, change, failure);

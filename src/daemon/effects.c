@@ -11,8 +11,9 @@ void effects_observe(void *context, const struct effect *effect)
     struct connection *connection = effect->client_context;
     if (!server->cluster)
         ledger_observe(server, effect);
+    lender_check_effect(&server->lender, effect);
     watch_observe(server, effect);
     turn_takers_observe(server, effect);
-    if (connection && connection->client)
+    if (connection && connection->client && !server->lender.is_recalling)
         outcomes_observe(connection, effect);
 }

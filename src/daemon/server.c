@@ -151,7 +151,7 @@ static bool open_arbiter(struct server *server, struct failure *failure)
     };
     arc4random_buf(&options.seed, sizeof options.seed);
     venue_init(&server->venue, options.seed);
-    server->arbiter = arbiter_create(&options);
+    server->arbiter = server->lender.arbiter = arbiter_create(&options);
     if (!server->arbiter)
         return fail_memory(failure);
     server_begin(server);
@@ -185,6 +185,7 @@ bool server_run(struct server *server, struct failure *failure)
     if (server->cluster)
         return cluster_leave(server, failure);
     server_begin(server);
+    lender_recall_all(&server->lender);
     server_settle(server);
     store_flush(server->store, NULL);
     follow_commit(server);

@@ -14,6 +14,7 @@
 #include "daemon/hold_id.h"
 #include "daemon/page/pages.h"
 #include "daemon/settings.h"
+#include "wire/keep.h"
 
 struct server {
     const struct settings *settings;
@@ -47,6 +48,7 @@ struct server {
     size_t buffered_bytes; /* in all connections */
     struct pages pages;
     struct tree watchers, turn_takers;
+    struct lender lender; /* of the locks that clients keep for reuse */
     struct venue venue;
     struct status_queue *statuses;
 

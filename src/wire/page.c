@@ -10,7 +10,8 @@ enum {
     WAITS_FOR_EVER = 1 << 2,
     HAS_PRIORITY = 1 << 3,
     HAS_OWNER = 1 << 4,
-    KNOWN_FLAGS = (1 << 5) - 1,
+    HAS_WISH = 1 << 5,
+    KNOWN_FLAGS = (1 << 6) - 1,
 };
 
 /* ---- Writing. Once it has run out of room, `at` is NULL. ---- */
@@ -127,14 +128,15 @@ static inline void put_claim(struct writer *writer, const struct claim_spec *cla
 }
 
 size_t page_encode_ask(unsigned char *bytes, const struct request_spec *spec,
-                       bool sleeps_until_grant)
+                       bool sleeps_until_grant, struct keep_wish wish)
 {
     if (!suits_page(spec))
         return 0;
-    unsigned flags =
-        (spec->under_client ? UNDER_CLIENT : 0) | (sleeps_until_grant ? SLEEPS_UNTIL_GRANT : 0) |
-        (spec->wait_us == FOREVER ? WAITS_FOR_EVER : 0) |
-        (spec->priority != DEFAULT_PRIORITY ? HAS_PRIORITY : 0) | (spec->owner ? HAS_OWNER : 0);
+    unsigned flags = (spec->under_client ? UNDER_CLIENT : 0) |
+                     (sleeps_until_grant ? SLEEPS_UNTIL_GRANT : 0) |
+                     (spec->wait_us == FOREVER ? WAITS_FOR_EVER : 0) |
+                     (spec->priority != DEFAULT_PRIORITY ? HAS_PRIORITY : 0) |
+                     (spec->owner ? HAS_OWNER : 0) | (wish.count ? HAS_WISH : 0);
     struct writer writer = {bytes, bytes + PAGE_MESSAGE_BYTES};
     put_number(&writer, PAGE_ASK);
     put_number(&writer, flags);
@@ -144,6 +146,10 @@ size_t page_encode_ask(unsigned char *bytes, const struct request_spec *spec,
         put_number(&writer, bits_of(spec->priority));
     if (spec->owner)
         put_text(&writer, spec->owner);
+    if (wish.count) {
+        put_number(&writer, wish.place);
+        put_number(&writer, wish.count);
+    }
     put_number(&writer, (uint64_t)spec->expect_us);
     put_number(&writer, spec->claim_count);
     for (size_t i = 0; i < spec->claim_count; i++)
@@ -194,6 +200,8 @@ static inline void take_ask(struct reader *reader, struct page_message *message)
     reader->is_broken |= !(spec->priority >= 0 && spec->priority <= 1);
     if (flags & HAS_OWNER)
         spec->owner = take_text(reader);
+    message->wish.place = flags & HAS_WISH ? take_number(reader, KEEPS_PER_CLIENT - 1) : 0;
+    message->wish.count = flags & HAS_WISH ? take_number(reader, LONGEST_RUN) : 0;
     spec->expect_us = (int64_t)take_number(reader, LONGEST_DURATION_US);
     take_claims(reader, message);
 }
@@ -225,6 +233,7 @@ size_t page_encode_answer(unsigned char *bytes, const struct page_answer *answer
         put_number(&writer, answer->token);
         put_number(&writer, answer->waited_ms);
         put_number(&writer, answer->max_ms);
+        put_number(&writer, answer->lent_count);
         put_texts(&writer, answer->got);
         put_texts(&writer, answer->env);
         put_texts(&writer, answer->shares);
@@ -246,6 +255,7 @@ bool page_decode_answer(struct page_answer *answer, const unsigned char *bytes, 
         answer->token = take_number(&reader, LARGEST_NUMBER);
         answer->waited_ms = take_number(&reader, LONGEST_DURATION_US / 1000);
         answer->max_ms = take_number(&reader, LONGEST_DURATION_US / 1000);
+        answer->lent_count = take_number(&reader, LONGEST_RUN);
         answer->got = take_texts(&reader);
         answer->env = take_texts(&reader);
         answer->shares = take_texts(&reader);

@@ -14,7 +14,7 @@
 
 #include <stdatomic.h>
 
-#include "core/arbiter.h"
+#include "wire/keep.h"
 
 enum {
     PAGE_VERSION = 1,
@@ -51,6 +51,9 @@ struct page {
     _Alignas(PAGE_APART) _Atomic uint32_t on_futex; /* the ask whose answer must wake it there */
     _Atomic uint32_t on_socket;                     /* or there, even to say that it waits */
     _Alignas(PAGE_APART) struct page_slot slots[PAGE_SLOTS];
+
+    /* Each of their words is written by one or the other: */
+    _Alignas(PAGE_APART) struct keep_flags keeps[KEEPS_PER_CLIENT];
 };
 
 static_assert(sizeof(struct page) <= PAGE_BYTES, "the page fits its file");
@@ -67,13 +70,14 @@ struct page_message {
     uint64_t number;          /* of the hold to release */
     struct request_spec spec; /* to ask for */
     bool sleeps_until_grant;  /* so the answer can wait for that */
+    struct keep_wish wish;
     struct claim_spec claims[PAGE_MOST_CLAIMS];
     const char *labels[PAGE_MOST_LABELS];
 };
 
 /* Both fill PAGE_MESSAGE_BYTES at most, and return how many; 0 if the page cannot carry it. */
 size_t page_encode_ask(unsigned char *bytes, const struct request_spec *spec,
-                       bool sleeps_until_grant);
+                       bool sleeps_until_grant, struct keep_wish wish);
 size_t page_encode_release(unsigned char *bytes, uint64_t number);
 
 /* Takes any bytes at all. They must be a copy that the client cannot change, as `message` points
@@ -99,6 +103,7 @@ struct page_answer {
     uint64_t number; /* in its id, unless it is refused */
 
     uint64_t token, waited_ms, max_ms;
+    uint64_t lent_count; /* see lender_lend() */
     struct page_texts got;
     struct page_texts env;    /* NAME, VALUE, NAME... */
     struct page_texts shares; /* the words for RECLAIM; none if `got` says it all */

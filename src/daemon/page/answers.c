@@ -100,8 +100,10 @@ static bool list_texts(struct page_answer *answer, const struct request *hold, s
     return true;
 }
 
-static bool answer_grant(struct served_page *page, const struct request *hold)
+bool page_answer_grant(struct served_page *page, uint64_t lent_count)
 {
+    struct server *server = page->connection->server;
+    const struct request *hold = arbiter_find(server->arbiter, page->open_id);
     struct request_view view = request_view(hold);
     struct page_answer answer = {
         .outcome = PAGE_GRANTED,
@@ -109,9 +111,13 @@ static bool answer_grant(struct served_page *page, const struct request *hold)
         .token = view.token,
         .waited_ms = (uint64_t)(view.waited_us / US_PER_MS),
         .max_ms = view.max_us == FOREVER ? 0 : (uint64_t)(view.max_us / US_PER_MS),
+        .lent_count = lent_count,
     };
-    return !view.warned && list_texts(&answer, hold, &page->connection->server->pages.texts) &&
-           give_answer(page, &answer);
+    if (!view.warned && list_texts(&answer, hold, &server->pages.texts) &&
+        give_answer(page, &answer))
+        return true;
+    page_answer_waiting(page);
+    return false;
 }
 
 bool page_announce(struct connection *connection, uint64_t id, const struct failure *failure)
@@ -121,8 +127,5 @@ bool page_announce(struct connection *connection, uint64_t id, const struct fail
         return false;
     if (failure)
         page_answer_refusal(page, failure);
-    if (failure || answer_grant(page, arbiter_find(connection->server->arbiter, id)))
-        return true;
-    page_answer_waiting(page);
-    return false;
+    return failure || page_answer_grant(page, 0);
 }

@@ -5,8 +5,13 @@
 #include "daemon/outcomes.h"
 #include "daemon/page/served.h"
 
+/* A client looks whether the daemon is alive only once a clock tick. That must be a small part of
+ * the time that it has to come back in. */
+#define LEAST_GRACE_TO_KEEP_US (200 * US_PER_MS)
+
 static void release(struct connection *connection, uint64_t id)
 {
+    lender_recall_id(&connection->server->lender, id);
     if (authority_find_own(connection, id, NULL))
         authority_apply(connection, &(struct change){.kind = CHANGE_DROP, .id = id}, NULL);
 }
@@ -15,6 +20,15 @@ static bool may_ask(const struct connection *connection, struct failure *failure
 {
     return !intake_is_backed_up(connection) ||
            fail(failure, FAILURE_LIMIT, "this client has left too many replies unread");
+}
+
+static uint64_t lend(struct served_page *page, const struct page_message *message, uint64_t id)
+{
+    struct server *server = page->connection->server;
+    if (!message->wish.count || server->settings->grace_us < LEAST_GRACE_TO_KEEP_US)
+        return 0;
+    return lender_lend(&server->lender, &page->keeps[message->wish.place], &message->spec, id,
+                       message->wish.count);
 }
 
 static void ask(struct served_page *page, const struct page_message *message)
@@ -28,7 +42,7 @@ static void ask(struct served_page *page, const struct page_message *message)
     if (verdict == VERDICT_FAILED) {
         page_answer_refusal(page, &failure);
     } else if (verdict == VERDICT_DONE) {
-        if (!page_announce(connection, id, NULL))
+        if (!page_answer_grant(page, lend(page, message, id)))
             outcomes_push(connection, id, NULL);
     } else if (message->sleeps_until_grant && atomic_load(&page->shared->on_socket) != page->ask) {
         atomic_store_explicit(&page->shared->queued, page->ask, memory_order_relaxed);

@@ -36,6 +36,8 @@ static bool open_page(struct connection *connection, struct failure *failure)
         free(page);
         return false;
     }
+    for (size_t i = 0; i < KEEPS_PER_CLIENT; i++)
+        page->keeps[i].keep.flags = &page->shared->keeps[i];
     page->connection = connection;
     connection->page = page;
     connection->transport.to_pass = file;
@@ -75,6 +77,12 @@ bool command_page(struct call *call)
     return true;
 }
 
+void page_recall_keeps(struct connection *connection)
+{
+    for (size_t i = 0; connection->page && i < KEEPS_PER_CLIENT; i++)
+        lender_recall(&connection->server->lender, &connection->page->keeps[i]);
+}
+
 void page_withdraw(struct connection *connection)
 {
     struct served_page *page = connection->page;
@@ -82,6 +90,7 @@ void page_withdraw(struct connection *connection)
         return;
     if (connection->server->arbiter)
         page_take_messages(page); /* so that what was released does not end as disconnected */
+    page_recall_keeps(connection);
     page_unwatch(page);
     futex_wake(&page->shared->answered);
     munmap(page->shared, PAGE_BYTES);
