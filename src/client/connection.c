@@ -111,8 +111,8 @@ static bool take_messages(struct remote *remote)
 
 static void note_loss(struct remote *remote, const struct failure *failure)
 {
-    fail(&remote->trouble, FAILURE_UNAVAILABLE, "lost the daemon at %s: %s", remote->client.address,
-         failure->text);
+    fail(&remote->trouble, failure->kind == FAILURE_MEMORY ? FAILURE_MEMORY : FAILURE_UNAVAILABLE,
+         "lost the daemon at %s: %s", remote->client.address, failure->text);
 }
 
 void connection_read(struct remote *remote)

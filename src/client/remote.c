@@ -144,15 +144,15 @@ static void release_unheard(struct remote *remote, allot_hold *hold, enum cause 
 }
 
 /* A hold with no lease would end with the connection anyway, so its release is not waited for,
- * unless a drain depends on it. */
+ * unless a drain depends on it, or a new daemon may be waiting for it to be reclaimed. */
 static bool release(allot_hold *hold, enum cause cause, struct failure *failure)
 {
     struct remote *remote = remote_of(hold->client);
     const struct request_spec *spec = &hold->terms.spec;
-    bool is_released = true;
-    if (hold->state == HOLD_HELD && (spec->ttl_us || spec->drain_on_fail))
-        is_released =
-            call_on(hold, cause == CAUSE_FAILED ? "FAIL" : "RELEASE", (struct call){0}, failure);
+    bool must_hear = spec->ttl_us || spec->drain_on_fail, is_released = true;
+    const char *verb = cause == CAUSE_FAILED ? "FAIL" : "RELEASE";
+    if (hold->state == HOLD_HELD && (must_hear || !hold->standing.is_acknowledged))
+        is_released = call_on(hold, verb, (struct call){0}, failure) || !must_hear;
     else if (hold->number && connection_is_open(remote))
         release_unheard(remote, hold, cause);
     forget(hold);

@@ -1,0 +1,106 @@
+"""The flags page, from a client that does not keep to its rules."""
+import mmap
+import os
+import random
+import socket
+import struct
+
+import pytest
+
+from harness import wait_until
+from resp_client import encode
+
+# The layout and the codes of src/wire/page.h.
+PAGE_BYTES, TAKEN, ANSWERED, ANSWER, SLOTS, KEEPS = 8192, 128, 256, 268, 2560, 4608
+ASK, GRANTED, WAITING, REFUSED = 1, 1, 2, 3
+WAITS_FOR_EVER, HAS_WISH = 4, 32
+
+
+def number(value):
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
+
+
+def ask(name, wished=0):
+    head = [ASK, WAITS_FOR_EVER | HAS_WISH, 0, wished] if wished else [ASK, WAITS_FOR_EVER]
+    return bytes([*head, 0, 1]) + name.encode() + bytes(5)
+
+
+class Page:
+    def __init__(self, daemon):
+        self.client = daemon.connect()
+        self.client.call("HELLO", 3)
+        self.client.socket.sendall(encode("PAGE", 1))
+        _, (self.file,), _, _ = socket.recv_fds(self.client.socket, 1024, 1)
+        self.bytes = mmap.mmap(self.file, PAGE_BYTES)
+
+    def word(self, offset):
+        return struct.unpack_from("I", self.bytes, offset)[0]
+
+    def post(self, message, size=None):
+        posted = self.word(TAKEN) + 1
+        slot = SLOTS + posted % 8 * 256
+        self.bytes[slot + 4:slot + 8 + len(message)] = (
+            struct.pack("HH", len(message) if size is None else size, 0) + message
+        )
+        self.bytes[slot:slot + 4] = struct.pack("I", posted)
+        self.client.call("PING")
+        wait_until(lambda: self.word(TAKEN) == posted, "the message to be taken")
+        return self.bytes[ANSWER] if self.word(ANSWERED) == posted else None
+
+
+@pytest.fixture
+def page(daemon):
+    made = Page(daemon)
+    yield made
+    os.close(made.file)
+
+
+def test_a_page_cannot_be_resized_or_had_twice(daemon, page):
+    for size in 0, 2 * PAGE_BYTES:
+        with pytest.raises(PermissionError):
+            os.ftruncate(page.file, size)
+    assert "one flags page" in page.client.error("PAGE", 1)
+    assert "version 1" in daemon.connect().error("PAGE", 2)
+    assert page.post(ask("db")) == GRANTED
+
+
+def test_scribbles_harm_nobody_else(daemon, page):
+    other = daemon.connect()
+    hold = other.acquire("CLAIM", "db")
+    assert page.post(ask("db")) == WAITING
+    assert page.post(ask("db"), size=65535) == REFUSED
+    assert page.post(ask("a\nb")) == REFUSED
+
+    chance = random.Random(1)
+    for turn in range(500):
+        page.bytes[ANSWERED:] = chance.randbytes(PAGE_BYTES - ANSWERED)
+        message = bytearray(ask(f"lock-{turn}", wished=turn % 100))
+        for _ in range(turn % 3):
+            message[chance.randrange(len(message))] = chance.randrange(256)
+        page.post(message)
+    page.bytes[:] = chance.randbytes(PAGE_BYTES)
+    assert other.call("HOLD", hold["id"]) and other.acquire("CLAIM", "more")
+    page.client.close()
+    daemon.wait_for(holds=2, waiters=0)
+
+
+@pytest.mark.parametrize("step, is_believed", [(0, True), (10, True), (11, False), (-1, False)])
+def test_a_flag_counts_only_for_the_numbers_that_were_lent(daemon, page, step, is_believed):
+    other = daemon.connect()
+    first = other.acquire("CLAIM", "before")["token"] + 1
+    assert page.post(ask("db", wished=10)) == GRANTED
+    struct.pack_into("Qq", page.bytes, KEEPS + 8, 2 * (first + step), 2**62)
+    (hold,) = [hold for hold in other.status()["holds"] if hold["got"] == ["db"]]
+    assert hold["token"] == first + step * is_believed and hold["held_ms"] >= 0
+    assert other.acquire("CLAIM", "after")["token"] > first + 10
+
+
+def test_kept_locks_do_not_count_against_a_cap(make_daemon):
+    daemon = make_daemon("--max-holds", 1).start()
+    page, other = Page(daemon), daemon.connect()
+    hold = other.acquire("CLAIM", "before")
+    other.call("RELEASE", hold["id"])
+    assert page.post(ask("db", wished=10)) == GRANTED
+    struct.pack_into("Q", page.bytes, KEEPS + 8, 2 * (hold["token"] + 1) + 1)
+    assert other.acquire("CLAIM", "after")
+    os.close(page.file)
