@@ -33,9 +33,23 @@ static size_t plain_character(const char *text, size_t length)
     return code >= least[size] && code <= 0x10ffff && !is_surrogate ? size : 0;
 }
 
+/* Eight bytes at once: none is below a space, and none is DEL or above. */
+static bool is_plain_ascii(const char *text)
+{
+    const uint64_t each = UINT64_MAX / 0xff;
+    uint64_t bytes;
+    memcpy(&bytes, text, sizeof bytes);
+    return (((bytes - each * ' ') | (bytes + each) | bytes) & each * 0x80) == 0;
+}
+
 bool text_is_plain(const char *text, size_t length)
 {
-    for (size_t at = 0, size = 0; at < length; at += size) {
+    size_t at = 0;
+    while (at + 8 <= length && is_plain_ascii(text + at))
+        at += 8;
+    if (length >= 8 && at + 8 > length && is_plain_ascii(text + length - 8))
+        return true;
+    for (size_t size = 0; at < length; at += size) {
         size = plain_character(text + at, length - at);
         if (size == 0)
             return false;

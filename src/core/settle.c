@@ -183,9 +183,16 @@ static bool close_visit(struct arbiter *arbiter)
     return true;
 }
 
+static bool is_empty(const struct agenda *agenda)
+{
+    return !agenda->opening.first && !agenda->to_review.first && !agenda->touched.first &&
+           !agenda->contenders.first && !agenda->visited.first && !agenda->must_review_nested;
+}
+
 void settle(struct arbiter *arbiter)
 {
-    while (!is_paused(arbiter) && arbiter->next_number <= arbiter->last_number &&
+    while (!is_empty(&arbiter->agenda) && !is_paused(arbiter) &&
+           arbiter->next_number <= arbiter->last_number &&
            (let_group_in(arbiter) || overdue_review(arbiter) || look_at_touched(arbiter) ||
             try_best(arbiter) || close_visit(arbiter) || nested_review(arbiter) ||
             turn_review(arbiter)))

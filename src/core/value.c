@@ -29,35 +29,35 @@ static void seat(struct tournament *tournament, size_t slot, struct contestant *
 
 static bool grow(struct tournament *tournament)
 {
-    size_t capacity = LARGER(tournament->capacity * 2, 2);
-    struct match *matches = memory_allocate(2 * capacity * sizeof *matches);
+    size_t before = tournament->capacity, capacity = LARGER(before * 2, 2);
+    struct match *matches = memory_allocate(capacity * (2 * sizeof *matches + sizeof(size_t)));
     if (!matches)
         return false;
     for (size_t i = 0; i < capacity; i++) {
         matches[i] = (struct match){NULL, overdue};
-        matches[capacity + i] = i < tournament->count
-                                    ? tournament->matches[tournament->capacity + i]
-                                    : (struct match){NULL, never};
+        matches[capacity + i] =
+            i < before ? tournament->matches[before + i] : (struct match){NULL, never};
     }
     free(tournament->matches);
-    tournament->matches = matches;
-    tournament->capacity = capacity;
+    *tournament = (struct tournament){matches, (size_t *)(matches + 2 * capacity), 0, capacity};
+    for (size_t slot = capacity; slot-- > before;)
+        tournament->vacant[tournament->vacant_count++] = slot;
     return true;
 }
 
+/* Where one leaves and the next comes, both changes lie on one path, which is replayed once. */
 bool tournament_enter(struct tournament *tournament, struct contestant *contestant)
 {
-    if (tournament->count == tournament->capacity && !grow(tournament))
+    if (tournament->vacant_count == 0 && !grow(tournament))
         return false;
-    seat(tournament, tournament->count++, contestant);
+    seat(tournament, tournament->vacant[--tournament->vacant_count], contestant);
     return true;
 }
 
 void tournament_withdraw(struct tournament *tournament, struct contestant *contestant)
 {
-    size_t last = --tournament->count;
-    seat(tournament, contestant->slot, tournament->matches[tournament->capacity + last].winner);
-    seat(tournament, last, NULL);
+    seat(tournament, contestant->slot, NULL);
+    tournament->vacant[tournament->vacant_count++] = contestant->slot;
 }
 
 void tournament_changed(struct tournament *tournament, const struct contestant *contestant)

@@ -27,7 +27,8 @@ struct match {
 /* Zeroed, it is empty. */
 struct tournament {
     struct match *matches; /* the final is 1; slot i is `capacity` + i */
-    size_t count, capacity;
+    size_t *vacant;        /* slots; the last to be given up is taken first */
+    size_t vacant_count, capacity;
 };
 
 double contestant_value(const struct contestant *contestant, struct moment now);

@@ -97,6 +97,17 @@ TEST(controls_and_stray_bytes_are_spelled_out)
     buffer_free(&out);
 }
 
+TEST(a_stray_byte_is_found_wherever_it_stands)
+{
+    for (size_t length = 1; length <= 25; length++)
+        for (size_t at = 0; at < length; at++)
+            for (int byte = 0; byte <= UINT8_MAX; byte++) {
+                char text[] = "~ ~ ~ ~ ~ ~ ~ ~ ~ ~ ~ ~ ~";
+                text[at] = (char)byte;
+                assert_int_equal(text_is_plain(text, length), byte >= ' ' && byte <= '~');
+            }
+}
+
 TEST(a_long_failure_is_cut_between_characters)
 {
     struct failure failure = {0};
@@ -122,6 +133,7 @@ int main(void)
         cmocka_unit_test(tree_stays_ordered_through_random_changes),
         cmocka_unit_test(scan_sees_each_item_once_while_the_table_grows),
         cmocka_unit_test(controls_and_stray_bytes_are_spelled_out),
+        cmocka_unit_test(a_stray_byte_is_found_wherever_it_stands),
         cmocka_unit_test(a_long_failure_is_cut_between_characters),
         cmocka_unit_test(only_a_near_word_is_suggested),
     };
