@@ -74,6 +74,7 @@ void arbiter_destroy(struct arbiter *arbiter)
     if (!arbiter)
         return;
     arbiter->options.observe = ignore;
+    arbiter->broker = NULL;
     end_requests(arbiter);
     forget_resources(arbiter);
     struct table *tables[] = {&arbiter->resources,     &arbiter->loans,   &arbiter->requests,
@@ -89,7 +90,7 @@ void arbiter_destroy(struct arbiter *arbiter)
 void arbiter_supply(struct arbiter *arbiter, uint64_t first, uint64_t last)
 {
     arbiter->next_number = LARGER(arbiter->next_number, first);
-    arbiter->last_number = SMALLER(last, LARGEST_NUMBER);
+    arbiter->last_number = arbiter->broker ? last : SMALLER(last, LARGEST_NUMBER);
     settle(arbiter);
 }
 

@@ -109,7 +109,8 @@ static bool wait_or_refuse(struct arbiter *arbiter, struct request *request,
     bool is_possible = spec->parent || claims_are_possible(arbiter, request, failure);
 
     /* A nested request that does not wait may yet turn out a deadlock, or go ahead of a waiter. */
-    bool is_answered_now = spec->wait_us == 0 && !is_paused(arbiter);
+    bool is_answered_now =
+        spec->wait_us == 0 && !is_paused(arbiter) && !brokered_claim(arbiter, request);
     if (is_possible && is_answered_now && !nested_has_outer_holds(request)) {
         refuse_as_busy(arbiter, request, obstacle);
         return true;

@@ -240,8 +240,8 @@ static void carry_out(const struct plan *plan, enum strictness strict)
     arbiter->agenda.must_review_nested = true;
 }
 
-bool arbiter_define(struct arbiter *arbiter, const struct definition_change *change,
-                    struct failure *failure)
+static bool define(struct arbiter *arbiter, const struct definition_change *change, bool is_dry_run,
+                   struct failure *failure)
 {
     size_t most = change->definition_count + change->undefine_count +
                   (change->prune ? arbiter->definition_count : 0);
@@ -250,7 +250,7 @@ bool arbiter_define(struct arbiter *arbiter, const struct definition_change *cha
         return fail_memory(failure);
 
     bool is_sound = make_plan(&plan, change, failure) && check_plan(&plan, failure);
-    if (is_sound)
+    if (is_sound && !is_dry_run)
         carry_out(&plan, change->strict);
     for (struct step *step = plan.steps; step < plan.steps + plan.count; step++) {
         step->resource->is_marked = false;
@@ -261,4 +261,16 @@ bool arbiter_define(struct arbiter *arbiter, const struct definition_change *cha
     free(plan.steps);
     settle(arbiter);
     return is_sound;
+}
+
+bool arbiter_define(struct arbiter *arbiter, const struct definition_change *change,
+                    struct failure *failure)
+{
+    return define(arbiter, change, false, failure);
+}
+
+bool broker_may_define(struct arbiter *arbiter, const struct definition_change *change,
+                       struct failure *failure)
+{
+    return define(arbiter, change, true, failure);
 }

@@ -115,6 +115,8 @@ static bool is_being_set_up(struct trial *trial, const struct resource *resource
 
 bool fit_alone(struct trial *trial, struct claim *claim)
 {
+    if (trial->arbiter->broker && !lender_of(claim->resource) && !fit_is_imagined(trial))
+        return false;
     if (is_pool_claim(claim))
         return !match_members(trial, claim, 1);
     return fit_admits(trial, claim->resource, claim->need) &&
@@ -124,6 +126,10 @@ bool fit_alone(struct trial *trial, struct claim *claim)
 struct claim *fit_obstacle(struct trial *trial)
 {
     struct request *request = trial->request;
+    struct claim *brokered = brokered_claim(trial->arbiter, request);
+    if (brokered && !fit_is_imagined(trial))
+        return brokered;
+
     bool has_pool_claim = false;
     EACH_CLAIM (claim, request) {
         if (is_pool_claim(claim))

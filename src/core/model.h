@@ -7,7 +7,7 @@
 #include "base/list.h"
 #include "base/random.h"
 #include "base/table.h"
-#include "core/arbiter.h"
+#include "core/broker.h"
 #include "core/queue.h"
 
 /* A group, label or owner, stored once so that it compares by address. */
@@ -174,6 +174,7 @@ struct request {
     bool is_lingering : 1;  /* ended, but it has children */
     bool is_unattached : 1; /* restored with no lease, and its holder is not yet back */
     bool is_orphan : 1;     /* restored before its parent, and not yet among any holders */
+    bool is_overtime : 1;   /* see broker_is_overtime() */
     struct claim claims[];
 };
 
@@ -188,6 +189,8 @@ struct alarm {
 
 struct arbiter {
     struct arbiter_options options;
+    broker_notice *broker;
+    void *broker_context;
     struct random random;
     int64_t now_us;
     uint64_t next_number, last_number;
@@ -275,9 +278,29 @@ static inline bool is_paused(const struct arbiter *arbiter)
     return arbiter->is_paused;
 }
 
+/* The first claim of a waiter that only the arbiter's broker can meet, or NULL. */
+static inline struct claim *brokered_claim(const struct arbiter *arbiter,
+                                           const struct request *request)
+{
+    if (arbiter->broker) {
+        EACH_CLAIM (claim, request)
+            if (!lender_of(claim->resource))
+                return claim;
+    }
+    return NULL;
+}
+
+static inline void tell_broker(const struct arbiter *arbiter, const struct request *request,
+                               const struct effect *effect)
+{
+    if (arbiter->broker && request)
+        arbiter->broker(arbiter->broker_context, request, effect);
+}
+
 static inline void emit(struct arbiter *arbiter, struct effect effect)
 {
     if (effect.request)
         effect.client_context = effect.request->client->context;
+    tell_broker(arbiter, effect.request, &effect);
     arbiter->options.observe(arbiter->options.context, &effect);
 }

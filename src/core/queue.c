@@ -142,6 +142,8 @@ bool queue_join(struct arbiter *arbiter, struct waiter *waiter)
         place->sessions_before = detail->session_count;
         waiter->patience = SMALLER(waiter->patience, detail->rules.patience);
     }
+    if (arbiter->broker && !parent_of(waiter->request))
+        waiter->patience = UINT32_MAX; /* nothing that it claims is this arbiter's to set aside */
     return true;
 }
 

@@ -235,6 +235,7 @@ static bool is_not_on_loan(struct arbiter *arbiter, const struct claim *share)
 static void let_go(struct arbiter *arbiter, struct request *ended)
 {
     bool has_children = ended->annex && ended->annex->children.first;
+    tell_broker(arbiter, ended, NULL);
     if (ended->token)
         ledger_give(arbiter, ended, has_children ? is_not_on_loan : NULL);
     if (has_children)

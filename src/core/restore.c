@@ -199,6 +199,7 @@ bool arbiter_restore(struct arbiter *arbiter, struct client *client,
     }
 
     turn_presume_working(arbiter, hold);
+    tell_broker(arbiter, hold, NULL);
     bool has_end = past->left_us <= LONGEST_DURATION_US;
     hold->is_unattached = has_end && !hold->ttl_us;
     if (has_end || hold->ttl_us)

@@ -78,6 +78,7 @@ bool arbiter_ready(struct arbiter *arbiter, uint64_t id, struct failure *failure
     if (!hold)
         return false;
     hold->must_set_up = hold->can_set_up = false;
+    tell_broker(arbiter, hold, NULL);
     EACH_SHARE (share, hold) {
         struct detail *detail = share->resource->detail;
         if (!detail || detail->preparer != hold)

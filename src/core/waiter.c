@@ -103,12 +103,17 @@ static bool has_first_call(const struct waiter *waiter)
 
 void waiter_grant(struct arbiter *arbiter, struct waiter *waiter)
 {
+    waiter_grant_token(arbiter, waiter, arbiter->next_number++);
+}
+
+void waiter_grant_token(struct arbiter *arbiter, struct waiter *waiter, uint64_t token)
+{
     struct request *request = waiter->request;
     request->annex->waited_us = arbiter->now_us - request->since_us;
     request->annex->had_first_call = has_first_call(waiter);
     request->annex->went_past = waiter->seniority < request->id ? waiter->seniority : 0;
     stop(arbiter, waiter);
-    hold_grant(arbiter, request, arbiter->next_number++);
+    hold_grant(arbiter, request, token);
 }
 
 void waiter_refuse(struct arbiter *arbiter, struct waiter *waiter, enum cause cause,
@@ -141,6 +146,11 @@ void waiter_explain_busy(const struct claim *claim, struct failure *failure)
 
 void waiter_time_out(struct arbiter *arbiter, struct waiter *waiter)
 {
+    if (brokered_claim(arbiter, waiter->request)) {
+        waiter->request->is_overtime = true;
+        tell_broker(arbiter, waiter->request, NULL);
+        return;
+    }
     struct failure failure;
     const struct place *obstacle = waiter_obstacle(arbiter, waiter);
     waiter_explain_busy((obstacle ? obstacle : waiter->places)->claim, &failure);
@@ -190,6 +200,7 @@ bool arbiter_set_priority(struct arbiter *arbiter, uint64_t id, double priority,
     if (!request || !request_check_priority(priority, failure))
         return false;
     request->priority = priority;
+    tell_broker(arbiter, request, NULL);
     struct waiter *waiter = waiter_of(request);
     if (waiter && waiter->parked)
         queue_park(arbiter, waiter->parked);

@@ -11,6 +11,7 @@ struct place *waiter_obstacle(struct arbiter *arbiter, struct waiter *waiter);
 
 /* With the members that the last trial chose. */
 void waiter_grant(struct arbiter *arbiter, struct waiter *waiter);
+void waiter_grant_token(struct arbiter *arbiter, struct waiter *waiter, uint64_t token);
 
 /* Frees the request too. */
 void waiter_refuse(struct arbiter *arbiter, struct waiter *waiter, enum cause cause,

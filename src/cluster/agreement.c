@@ -1,0 +1,236 @@
+#include <stdio.h>
+
+#include "cluster/model.h"
+
+enum {
+    POLL_US = 500000,
+    RETRY_US = 50000,
+    /* etcd sometimes ends a lease that is being renewed. A node that can still be talked to gets
+     * this long to take another. */
+    SUSPICION_US = 1000000,
+    NAME_WAIT_US = 15000000, /* for another run with this name to be found dead */
+    SHORTEST_VALIDITY_US = 2000000,
+    LONGEST_VALIDITY_US = 8000000,
+};
+
+/* How long after sending a call that finds it a member a node may act as one. */
+static int64_t validity_us(const struct member *member)
+{
+    return SMALLER(LARGER(member->grace_us / 5 * 4, SHORTEST_VALIDITY_US), LONGEST_VALIDITY_US);
+}
+
+/* The last fiftieth is for clocks that drift apart. */
+int64_t mourning_us(const struct member *member)
+{
+    int64_t span_us = validity_us(member) + member->grace_us;
+    return span_us + span_us / 50;
+}
+
+/* ---- What to amend ---- */
+
+static node_id find_silent(const struct node *node)
+{
+    for (size_t i = 0; i < node->epoch->roster.live_count; i++) {
+        const struct peer *peer = &node->peers.items[i];
+        bool may_be_alive = peer->conversation || node->state == NODE_JOINING;
+        if (peer->missed_since_us <= node->now_us - (may_be_alive ? SUSPICION_US : 0))
+            return peer->id;
+    }
+    return 0;
+}
+
+static node_id find_waited_out(const struct node *node)
+{
+    const struct roster *roster = &node->epoch->roster;
+    for (size_t i = 0; i < roster->dead_count; i++) {
+        const struct peer *peer = &node->peers.items[roster->live_count + i];
+        if (node->now_us - peer->missed_since_us >= mourning_us(&roster->dead[i]))
+            return peer->id;
+    }
+    return 0;
+}
+
+static const struct member *find_namesake(const struct node *node)
+{
+    const struct roster *roster = &node->epoch->roster;
+    for (size_t i = 0; i < roster->live_count; i++)
+        if (strcmp(roster->live[i].name, node->member.name) == 0)
+            return &roster->live[i];
+    return NULL;
+}
+
+static bool plan_to_join(struct node *node, struct amendment *amendment)
+{
+    const struct roster *roster = &node->epoch->roster;
+    const struct member *namesake = find_namesake(node);
+
+    /* This run has its address, so that one is gone. */
+    if (namesake && strcmp(namesake->address, node->member.address) == 0)
+        amendment->dies = namesake->id;
+    else
+        amendment->dies = find_silent(node);
+
+    if (namesake && amendment->dies != namesake->id) {
+        if (node->now_us - node->agreement.began_us > NAME_WAIT_US && !amendment->dies)
+            node_give_up(node, FAILURE_INVALID,
+                         "a node called %s is already running at %s; choose another name",
+                         namesake->name, namesake->address);
+        return amendment->dies != 0;
+    }
+    if (roster->live_count - (amendment->dies != 0) >= MOST_NODES)
+        return node_give_up(node, FAILURE_LIMIT, "a cluster has at most %d nodes", MOST_NODES);
+    if (roster->last_id == LAST_NODE_ID)
+        return node_give_up(node, FAILURE_LIMIT, "a cluster can be joined only %d times",
+                            LAST_NODE_ID);
+    amendment->joins = &node->member;
+    return true;
+}
+
+static bool plan_amendment(struct node *node, struct amendment *amendment, struct writes *writes)
+{
+    if (!node->epoch)
+        return false;
+    if (node->state == NODE_JOINING)
+        return plan_to_join(node, amendment);
+    if ((amendment->dies = find_silent(node)) || (amendment->goes = find_waited_out(node)))
+        return true;
+    if (edits_plan(node, amendment, writes))
+        return true;
+    if (node->state == NODE_LEAVING && !node->records.first && !node->edits.queue.first) {
+        amendment->goes = node->self;
+        return true;
+    }
+    return node_needs_tokens(node);
+}
+
+/* ---- Calls ---- */
+
+struct buffer *writes_add(struct writes *writes, const char *key)
+{
+    INVARIANT(writes->count < MOST_WRITES);
+    size_t index = writes->count++;
+    snprintf(writes->keys[index], sizeof writes->keys[index], "%s", key);
+    writes->buffers[index] = (struct buffer){0};
+    return &writes->buffers[index];
+}
+
+static void send_call(struct node *node, struct writes *writes)
+{
+    for (size_t i = 0; i < writes->count; i++) {
+        const struct buffer *buffer = &writes->buffers[i];
+        node_had_memory(node, !buffer->failed);
+        writes->items[i] = (struct registry_entry){writes->keys[i], buffer->bytes, buffer->length};
+    }
+    struct registry_call call = {node->agreement.version, writes->items, writes->count};
+    if (node->state != NODE_FAILED)
+        node->ports.call(node->ports.context, &call);
+    for (size_t i = 0; i < writes->count; i++)
+        buffer_free(&writes->buffers[i]);
+}
+
+static void call(struct node *node)
+{
+    struct agreement *agreement = &node->agreement;
+    struct amendment amendment = {0};
+    struct writes writes;
+    writes.count = writes.size = 0;
+
+    bool is_behind = agreement->heard_epoch > node_epoch(node);
+    agreement->is_amending = !is_behind && plan_amendment(node, &amendment, &writes);
+    if (agreement->is_amending)
+        roster_write(&node->epoch->roster, &amendment, writes_add(&writes, ROSTER_KEY));
+    bool may_write_records = !is_behind && !agreement->is_amending;
+    agreement->covered = records_plan(node, may_write_records ? &writes : NULL);
+
+    agreement->heard_epoch = 0;
+    agreement->is_calling = true;
+    agreement->called_us = node->now_us;
+    agreement->next_poll_us = node->now_us + POLL_US;
+    send_call(node, &writes);
+}
+
+int64_t agreement_run(struct node *node)
+{
+    struct agreement *agreement = &node->agreement;
+    if (agreement->is_calling)
+        return FOREVER;
+    if (node->now_us < agreement->retry_us)
+        return agreement->retry_us;
+    if (node->now_us < agreement->next_poll_us && agreement->kept == agreement->promised &&
+        agreement->heard_epoch <= node_epoch(node) && !node_needs_tokens(node))
+        return agreement->next_poll_us;
+    call(node);
+    return FOREVER;
+}
+
+void agreement_catch_up(struct node *node, uint64_t epoch)
+{
+    node->agreement.heard_epoch = LARGER(node->agreement.heard_epoch, epoch);
+}
+
+/* ---- Answers ---- */
+
+/* The search starts after the last find, since the list is often in the roster's order. */
+static bool seems_alive(const struct registry_answer *answer, uint64_t run, size_t *place)
+{
+    for (size_t i = 0; i < answer->alive_count; i++) {
+        *place = (*place + 1) % answer->alive_count;
+        if (answer->alive[*place] == run)
+            return true;
+    }
+    return false;
+}
+
+static void note_silence(struct node *node, const struct registry_answer *answer)
+{
+    const struct roster *roster = &node->epoch->roster;
+    size_t place = answer->alive_count - 1;
+    for (size_t i = 0; i < roster->live_count; i++) {
+        struct peer *peer = &node->peers.items[i];
+        if (peer->id == node->self || seems_alive(answer, roster->live[i].run, &place))
+            peer->missed_since_us = FOREVER;
+        else
+            peer->missed_since_us = SMALLER(peer->missed_since_us, node->now_us);
+    }
+}
+
+static void take_answer(struct node *node, const struct registry_answer *answer)
+{
+    struct agreement *agreement = &node->agreement;
+    if (!answer->was_current || !node->epoch) {
+        agreement->version = answer->was_current ? 0 : answer->version;
+        agreement->next_poll_us = node->now_us;
+        node_enter(node, answer);
+    } else if (agreement->is_amending) {
+        agreement_catch_up(node, node_epoch(node) + 1);
+    }
+    if (node->state != NODE_JOINING && !node_is_member(node))
+        return;
+
+    note_silence(node, answer);
+    if (find_silent(node))
+        agreement->next_poll_us = node->now_us;
+    if (node->state == NODE_JOINING)
+        return;
+    agreement->valid_until_us = agreement->called_us + validity_us(&node->member);
+    if (answer->was_current) {
+        agreement->kept = agreement->covered;
+        records_written(node, agreement->kept);
+    }
+    if (node->state == NODE_LEAVING)
+        agreement->next_poll_us = SMALLER(agreement->next_poll_us, node->now_us + RETRY_US);
+    node_resume(node);
+}
+
+void node_answer(struct node *node, const struct registry_answer *answer)
+{
+    node->agreement.is_calling = false;
+    if (node->state != NODE_JOINING && !node_is_member(node))
+        return;
+    if (answer) {
+        take_answer(node, answer);
+        node->ports.changed(node->ports.context);
+    } else {
+        node->agreement.retry_us = node->agreement.next_poll_us = node->now_us + RETRY_US;
+    }
+}

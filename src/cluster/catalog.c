@@ -1,0 +1,237 @@
+#include "cluster/catalog.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/table.h"
+#include "cluster/message.h"
+#include "core/broker.h"
+#include "format/definitions.h"
+
+uint64_t name_hash(const char *name)
+{
+    static const struct table unseeded = {0};
+    return table_hash_text(&unseeded, name, strlen(name));
+}
+
+/* ---- From bytes to an arbiter ---- */
+
+bool catalog_define(const struct catalog *catalog, struct arbiter *arbiter,
+                    enum application application, struct failure *failure)
+{
+    const char *json = catalog->definitions.length ? catalog->definitions.bytes : "{}";
+    struct definitions definitions;
+    if (!definitions_parse(json, strlen(json), &definitions, failure))
+        return false;
+    if (application == APPLY_WITHOUT_MAX)
+        for (size_t i = 0; i < definitions.count; i++)
+            definitions.items[i].max_us = 0;
+
+    struct definition_change change = definitions_change(&definitions, true);
+    change.strict = definitions.strict == STRICT_ON ? STRICT_ON : STRICT_OFF;
+    bool is_defined = application == APPLY_DRY ? broker_may_define(arbiter, &change, failure)
+                                               : arbiter_define(arbiter, &change, failure);
+    definitions_free(&definitions);
+    return is_defined;
+}
+
+static void put_if_drained(void *out, const struct resource *resource)
+{
+    struct resource_view view = resource_view(resource);
+    if (view.is_drained) {
+        put_text(out, view.name);
+        put_text(out, view.drain_reason);
+    }
+}
+
+/* In no order. */
+static void put_drains(const struct arbiter *arbiter, struct buffer *out)
+{
+    uint64_t cursor = 0;
+    do
+        cursor = arbiter_scan_resources(arbiter, cursor, put_if_drained, out);
+    while (cursor);
+}
+
+static bool is_drained_alike(const struct arbiter *arbiter, const char *name, const char *reason)
+{
+    const struct resource *resource = arbiter_find_resource(arbiter, name);
+    struct resource_view view = resource ? resource_view(resource) : (struct resource_view){0};
+    return view.is_drained &&
+           strcmp(view.drain_reason ? view.drain_reason : "", reason ? reason : "") == 0;
+}
+
+bool catalog_drain(const struct catalog *catalog, struct arbiter *arbiter)
+{
+    struct buffer present = {0};
+    put_drains(arbiter, &present);
+    bool had_memory = !present.failed;
+    for (struct reader reader = {.rest = span_of(&present)}; reader_has_more(&reader);) {
+        const char *name = take_text(&reader);
+        if (!is_drained_alike(catalog->arbiter, name, take_optional_text(&reader)))
+            arbiter_undrain(arbiter, name, NULL);
+    }
+    buffer_free(&present);
+
+    for (struct reader reader = {.rest = span_of(&catalog->drains)}; reader_has_more(&reader);) {
+        const char *name = take_text(&reader), *reason = take_optional_text(&reader);
+        if (!is_drained_alike(arbiter, name, reason))
+            had_memory &= arbiter_restore_drain(arbiter, name, reason, NULL);
+    }
+    return had_memory;
+}
+
+bool catalog_read(struct catalog *catalog, struct span definitions, struct span drains,
+                  struct failure *failure)
+{
+    *catalog = (struct catalog){.arbiter = arbiter_create(&(struct arbiter_options){0})};
+    if (!catalog->arbiter || !span_copy(&catalog->definitions, definitions) ||
+        !span_copy(&catalog->drains, drains))
+        return fail_memory(failure);
+    return catalog_define(catalog, catalog->arbiter, APPLY_WHOLE, failure) &&
+           (catalog_drain(catalog, catalog->arbiter) || fail_memory(failure));
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    buffer_free(&catalog->definitions);
+    buffer_free(&catalog->drains);
+    if (catalog->arbiter)
+        arbiter_destroy(catalog->arbiter);
+    *catalog = (struct catalog){0};
+}
+
+/* ---- From an arbiter to bytes ---- */
+
+static void add_definition(void *items, const struct resource *resource)
+{
+    buffer_add(items, resource_view(resource).definition, sizeof(struct definition));
+}
+
+static bool write_definitions(struct catalog *catalog)
+{
+    struct buffer items = {0};
+    arbiter_visit_defined(catalog->arbiter, add_definition, &items);
+    json_t *document = definitions_to_json(
+        (const struct definition *)items.bytes, items.length / sizeof(struct definition),
+        arbiter_view(catalog->arbiter).strict ? STRICT_ON : STRICT_OFF);
+    char *json = document && !items.failed ? json_dumps(document, JSON_COMPACT) : NULL;
+    bool is_written = json && span_copy(&catalog->definitions, (struct span){json, strlen(json)});
+    free(json);
+    json_decref(document);
+    buffer_free(&items);
+    return is_written;
+}
+
+static int compare_drains(const void *a, const void *b)
+{
+    return strcmp(((const struct variable *)a)->name, ((const struct variable *)b)->name);
+}
+
+/* Sorted, so that the same drains are always the same bytes. */
+static bool write_drains(struct catalog *catalog)
+{
+    struct buffer unsorted = {0}, pairs = {0};
+    put_drains(catalog->arbiter, &unsorted);
+    for (struct reader reader = {.rest = span_of(&unsorted)}; reader_has_more(&reader);) {
+        struct variable pair = {.name = take_text(&reader)};
+        pair.value = take_optional_text(&reader);
+        buffer_add(&pairs, &pair, sizeof pair);
+    }
+    struct variable *drains = (struct variable *)pairs.bytes;
+    size_t count = pairs.length / sizeof *drains;
+    if (count)
+        qsort(drains, count, sizeof *drains, compare_drains);
+
+    buffer_truncate(&catalog->drains, 0);
+    for (size_t i = 0; i < count; i++) {
+        put_text(&catalog->drains, drains[i].name);
+        put_text(&catalog->drains, drains[i].value);
+    }
+    bool is_written = !unsorted.failed && !pairs.failed && !catalog->drains.failed;
+    buffer_free(&unsorted);
+    buffer_free(&pairs);
+    return is_written;
+}
+
+static bool apply_edit(struct arbiter *arbiter, enum edit_kind kind, const char *const *words,
+                       size_t word_count, struct failure *failure)
+{
+    if (kind == EDIT_DRAIN)
+        return arbiter_drain(arbiter, words[0], word_count > 1 ? words[1] : NULL, failure);
+    if (kind == EDIT_UNDRAIN)
+        return arbiter_undrain(arbiter, words[0], failure);
+    if (kind == EDIT_UNDEFINE)
+        return arbiter_define(
+            arbiter, &(struct definition_change){.undefine = words, .undefine_count = word_count},
+            failure);
+
+    struct definitions definitions;
+    if (!definitions_parse(words[0], strlen(words[0]), &definitions, failure))
+        return false;
+    struct definition_change change = definitions_change(&definitions, kind == EDIT_REPLACE);
+    bool is_defined = arbiter_define(arbiter, &change, failure);
+    definitions_free(&definitions);
+    return is_defined;
+}
+
+bool catalog_edit(struct catalog *edited, const struct catalog *catalog, enum edit_kind kind,
+                  const char *const *words, size_t word_count, struct failure *failure)
+{
+    if (!catalog_read(edited, span_of(&catalog->definitions), span_of(&catalog->drains), failure) ||
+        !apply_edit(edited->arbiter, kind, words, word_count, failure))
+        return false;
+    bool is_about_drains = kind == EDIT_DRAIN || kind == EDIT_UNDRAIN;
+    if (!(is_about_drains ? write_drains(edited) : write_definitions(edited)))
+        return fail_memory(failure);
+
+    size_t size = edited->definitions.length + edited->drains.length;
+    return size <= LARGEST_CATALOG ||
+           fail(failure, FAILURE_LIMIT,
+                "the definitions and drains would take %zu bytes, and a cluster keeps at most %d",
+                size, LARGEST_CATALOG);
+}
+
+/* ---- Looking up ---- */
+
+static const struct definition *find_exactly(const struct catalog *catalog, const char *name)
+{
+    const struct resource *resource = arbiter_find_resource(catalog->arbiter, name);
+    return resource ? resource_view(resource).definition : NULL;
+}
+
+const struct definition *catalog_find(const struct catalog *catalog, const char *name)
+{
+    const struct definition *definition = find_exactly(catalog, name);
+    size_t length = strcspn(name, "/");
+    if (definition || !name[length] || length > LONGEST_NAME)
+        return definition;
+
+    /* A member that has been removed stays with its pool for as long as it is held. */
+    char pool[LONGEST_NAME + 1];
+    memcpy(pool, name, length);
+    pool[length] = '\0';
+    definition = find_exactly(catalog, pool);
+    return definition && definition_kind(definition) == KIND_POOL ? definition : NULL;
+}
+
+uint64_t catalog_key(const struct catalog *catalog, const char *name)
+{
+    const struct definition *definition = catalog_find(catalog, name);
+    return name_hash(definition ? definition->name : name);
+}
+
+void keys_of_claims(const struct catalog *catalog, struct span claims, struct buffer *keys)
+{
+    buffer_truncate(keys, 0);
+    for (struct reader reader = {.rest = claims}; reader_has_more(&reader);)
+        keys_add(keys, catalog_key(catalog, take_claim_name(&reader, NULL)));
+    keys_sort(keys);
+}
+
+bool catalogs_differ_on(const struct catalog *a, const struct catalog *b, const char *name)
+{
+    static const struct definition lock = {0};
+    const struct definition *in_a = catalog_find(a, name) ?: &lock;
+    const struct definition *in_b = catalog_find(b, name) ?: &lock;
+    return definition_kind(in_a) != definition_kind(in_b) || !in_a->overbook != !in_b->overbook;
+}

@@ -1,0 +1,52 @@
+/* The definitions and drains of a cluster, as the registry keeps them. */
+#pragma once
+
+#include "cluster/codec.h"
+#include "cluster/node.h"
+
+enum {
+    LARGEST_CATALOG = 1 << 20 /* in bytes, definitions and drains together */
+};
+
+struct catalog {
+    struct buffer definitions; /* JSON, or nothing */
+    struct buffer drains;      /* each name and its reason, in order of name */
+    struct arbiter *arbiter;   /* has them, and never a request */
+};
+
+/* After either of these, whatever it returns, catalog_free() is due. */
+bool catalog_read(struct catalog *catalog, struct span definitions, struct span drains,
+                  struct failure *failure);
+bool catalog_edit(struct catalog *edited, const struct catalog *catalog, enum edit_kind kind,
+                  const char *const *words, size_t word_count, struct failure *failure);
+
+void catalog_free(struct catalog *catalog);
+
+/* How to give an arbiter the definitions. */
+enum application {
+    APPLY_WHOLE,
+    APPLY_WITHOUT_MAX, /* for a home: only the front knows when a hold began */
+    APPLY_DRY,         /* only say whether it would work */
+};
+
+bool catalog_define(const struct catalog *catalog, struct arbiter *arbiter,
+                    enum application application, struct failure *failure);
+
+/* Drains what the catalog does, and nothing else. False when memory is short. */
+bool catalog_drain(const struct catalog *catalog, struct arbiter *arbiter);
+
+/* The definition that a name falls under, which for a member is its pool's; or NULL. */
+const struct definition *catalog_find(const struct catalog *catalog, const char *name);
+
+/* What the resource is arbitrated under: a hash of its name or its pool's, the same on all nodes.
+ */
+uint64_t catalog_key(const struct catalog *catalog, const char *name);
+
+/* Replaces `keys` with those of the claims, sorted. */
+void keys_of_claims(const struct catalog *catalog, struct span claims, struct buffer *keys);
+
+/* Whether a hold on `name` under one would make no sense under the other. */
+bool catalogs_differ_on(const struct catalog *a, const struct catalog *b, const char *name);
+
+/* The same on all nodes. */
+uint64_t name_hash(const char *name);

@@ -1,0 +1,87 @@
+/* The inside of a node. Why conflicting holds never overlap:
+ *
+ * 1. An asker grants a request only with an offer from the home of each of its resources, made in
+ *    the asker's present epoch, and only while it is valid. It releases a part only once the hold
+ *    has ended.
+ * 2. A home offers a resource only if it knows every hold on it: either the resource has been its
+ *    own since it was last *settled*, or it is settled now. Settled means that every live member
+ *    has stated its parts in this epoch, and that no dead one is being waited out.
+ * 3. A dead node is waited out for its validity and then its clients' grace, and homes keep its
+ *    parts that long. Meanwhile the oldest member, and no other, may take its holds over.
+ * 4. A hold that ends without its holder's say may have been taken over elsewhere, so its parts are
+ *    released only after the registry has confirmed that this node is still a member.
+ *
+ * Why tokens rise: every message carries the greatest token that its sender has seen, a home offers
+ * above that, and each epoch's tokens lie above all of the epoch before. */
+#pragma once
+
+#include <string.h>
+
+#include "base/random.h"
+#include "cluster/agreement.h"
+#include "cluster/asker.h"
+#include "cluster/edits.h"
+#include "cluster/home.h"
+#include "cluster/peers.h"
+#include "cluster/probe.h"
+#include "cluster/records.h"
+
+struct node {
+    struct member member;
+    struct node_ports ports;
+    struct arbiter *front;
+    struct random random;
+    unsigned block_bits;
+
+    enum node_state state;
+    struct failure failure;
+    node_id self; /* 0 until it has joined */
+    int64_t now_us;
+    uint64_t clock;
+
+    struct epoch *epoch;   /* NULL until the registry has been read */
+    struct list unsettled; /* earlier epochs, back to the last in which it was settled */
+    bool has_settled, is_settled;
+    bool is_front_paused;
+
+    struct agreement agreement;
+    struct list records; /* that are yet to be written */
+    struct edits edits;
+    struct peers peers;
+    struct asker asker;
+    struct home home;
+    struct probe probe;
+};
+
+static inline bool node_is_member(const struct node *node)
+{
+    return node->state == NODE_SERVING || node->state == NODE_LEAVING;
+}
+
+/* Stops the node for good; to the others it is a crash. Returns false. */
+PRINTF_LIKE(3)
+bool node_give_up(struct node *node, enum failure_kind kind, const char *format, ...);
+
+/* A node that could not keep track of a part must not go on. Returns `had`. */
+bool node_had_memory(struct node *node, bool had);
+
+/* Takes up the epoch that the registry has reached. */
+void node_enter(struct node *node, const struct registry_answer *answer);
+
+/* Does what the members that have synced so far allow. */
+void node_settle(struct node *node);
+
+/* Whether rule 2 lets this node offer the resource. */
+bool node_knows_holds_on(const struct node *node, const char *name);
+
+/* No token from now on will be `token` or less. */
+void node_witness(struct node *node, uint64_t token);
+
+/* A logical time that is later than any that it has seen. */
+uint64_t node_tick(struct node *node);
+
+/* The registry has answered. */
+void node_resume(struct node *node);
+
+/* Whether the epoch's tokens are running out. */
+bool node_needs_tokens(const struct node *node);

@@ -1,0 +1,43 @@
+/* The conversations that a node has with each member, itself included.
+ *
+ * A conversation lasts for one epoch and one link, and messages from any other are dropped. It
+ * opens with HELLO. Each side then states all the parts that it has at the other, and says SYNCED;
+ * the other forgets what was not stated. So askers are the source of truth, and a home can be
+ * rebuilt from nothing. */
+#pragma once
+
+#include "cluster/epoch.h"
+#include "cluster/message.h"
+
+struct peer {
+    node_id id;
+    uint64_t conversation; /* its number, or 0 until it opens */
+    bool is_synced;
+    uint64_t last_check;     /* the number of the last MESSAGE_CHECK that it was sent */
+    int64_t missed_since_us; /* when it was first seen to be silent or dead, or FOREVER */
+};
+
+struct peers {
+    struct peer *items; /* the roster's live members, then its dead */
+    size_t unsynced_count;
+    uint64_t last_conversation, sent_count;
+    struct buffer outgoing;
+    struct buffer to_self, from_self;
+};
+
+/* The live member's, or NULL. */
+struct peer *peers_find(const struct node *node, node_id id);
+
+/* Makes the peers of the node's new epoch, with all conversations closed. `former` may be NULL. */
+bool peers_replace(struct node *node, const struct epoch *former);
+
+/* Closes the conversation, and proposes another. */
+void peers_greet(struct node *node, struct peer *peer);
+
+/* Does nothing unless the conversation is open. */
+void peers_send(struct node *node, node_id to, struct message *message);
+
+/* Hands on what the node has sent itself, and says whether there was any. */
+bool peers_deliver_own(struct node *node);
+
+void peers_free(struct peers *peers);

@@ -1,0 +1,42 @@
+/* Deadlocks among the nested requests of several nodes.
+ *
+ * A node whose nested waiters have stalled reports them, and the holds around them, to the oldest
+ * member. That one asks again, puts what both reports have into an arbiter of its own, and lets the
+ * core name the cycle. What is in both was all there at once, so no cycle is imagined. */
+#pragma once
+
+#include "cluster/peers.h"
+
+struct errand;
+
+struct probe {
+    struct list nested; /* errands that wait */
+    int64_t next_report_us;
+    struct buffer reported;
+    struct buffer stuck_keys; /* of what stalled waiters hold, in the whole cluster */
+
+    /* Of the oldest member: */
+    struct list reports; /* the one that changed last comes last */
+    uint64_t round;
+    int64_t next_round_us;
+};
+
+/* ---- probe.c: every node ---- */
+
+void probe_watch(struct node *node, struct errand *errand);
+void probe_forget(struct node *node, struct errand *errand);
+
+/* A conversation with `peer` has opened. */
+void probe_greet(struct node *node, node_id peer);
+
+void probe_run(struct node *node);
+void probe_free(struct probe *probe);
+
+void probe_on_probe(struct node *node, struct peer *from, const struct message *message);
+void probe_on_deadlock(struct node *node, struct peer *from, const struct message *message);
+
+/* ---- inquest.c: the oldest member ---- */
+
+void inquest_on_report(struct node *node, struct peer *from, const struct message *message);
+void inquest_run(struct node *node);
+void inquest_clear(struct probe *probe);

@@ -1,0 +1,245 @@
+#include <stdlib.h>
+
+#include "cluster/model.h"
+#include "core/offer.h"
+
+/* While the arbiter is paused it grants nothing, so several changes act as one. */
+static void pause_home(struct node *node)
+{
+    arbiter_pause(node->home.arbiter, FOREVER);
+}
+
+static void resume_home(struct node *node)
+{
+    arbiter_pause(node->home.arbiter, 0);
+}
+
+static bool is_orphan(const struct node *node, const struct part *part)
+{
+    return !roster_find(&node->epoch->roster, part->asker);
+}
+
+/* ---- Holds that are stated ---- */
+
+struct sub_token_search {
+    const struct node *node;
+    uint64_t token;
+    struct part *found;
+};
+
+static void match_sub_token(void *context, const struct request *holder)
+{
+    struct sub_token_search *search = context;
+    struct part *part = request_view(holder).context;
+    if (part->id & SUB_TOKEN_BIT && request_token(holder) == search->token &&
+        is_orphan(search->node, part))
+        search->found = part;
+}
+
+/* The sub-token of a departed node, under which it granted the hold that is now stated. */
+static struct part *find_sub_token(const struct node *node, const struct message *message)
+{
+    struct reader reader = {.rest = message->claims};
+    const struct resource *resource =
+        arbiter_find_resource(node->home.arbiter, take_claim_name(&reader, NULL));
+    struct sub_token_search search = {node, message->token, NULL};
+    if (resource)
+        resource_visit_holders(resource, match_sub_token, &search);
+    return search.found;
+}
+
+/* Where it knows every hold, the home need take nobody's word for one. */
+static bool is_credible(const struct node *node, struct span shares, const struct part *known)
+{
+    for (struct reader reader = {.rest = shares}; reader_has_more(&reader);) {
+        const char *name = take_claim_name(&reader, NULL);
+        if (node_knows_holds_on(node, name) &&
+            !(known && claims_name(span_of(&known->shares), name)))
+            return false;
+    }
+    return true;
+}
+
+static bool is_one_seat(const struct node *node, const struct part *sub_token)
+{
+    struct reader reader = {.rest = span_of(&sub_token->shares)};
+    const struct definition *definition =
+        catalog_find(&node->epoch->catalog, take_claim_name(&reader, NULL));
+    return definition && definition->seats;
+}
+
+static void restore(struct node *node, struct peer *from, const struct message *message,
+                    bool is_known)
+{
+    struct part *part = part_create(node, message->id);
+    struct claims shares;
+    if (!part || !part_restate(node, part, from, message) ||
+        !node_had_memory(node, span_copy(&part->shares, message->claims) &&
+                                   claims_read(message->claims, &shares)))
+        return;
+
+    struct request_spec spec = part_spec(part, &shares);
+    struct past_hold past = {.id = LARGEST_NUMBER + ++node->home.restored_count,
+                             .token = message->token,
+                             .held_us = message->terms.waited_us,
+                             .left_us = FOREVER,
+                             .must_set_up = spec.can_set_up,
+                             .is_stored = is_known || !(message->terms.flags & PART_IS_RECLAIMED)};
+    struct failure failure;
+    part->is_told = true;
+    part_set_state(node, part, PART_HELD);
+    if (arbiter_restore(node->home.arbiter, node->home.client, &spec, &past, &failure))
+        part->request = past.id;
+    else if (node_had_memory(node, failure.kind != FAILURE_MEMORY))
+        part_refuse(node, part, CAUSE_OUTRANKED, failure.text);
+    free(shares.items);
+}
+
+static void confirm(struct node *node, struct part *part, struct peer *from,
+                    const struct message *message)
+{
+    struct request_view view = request_view(arbiter_find(node->home.arbiter, part->request));
+    part_set_state(node, part, PART_HELD);
+    part_restate(node, part, from, message);
+    part->is_told = true;
+    if (view.warned)
+        part_tell(node, part, &(struct message){.kind = MESSAGE_DISPLACE});
+    if (view.must_set_up && !(message->terms.flags & PART_SETS_UP))
+        arbiter_ready(node->home.arbiter, part->request, NULL);
+}
+
+void home_on_hold(struct node *node, struct peer *from, const struct message *message)
+{
+    struct part *part = part_find(&node->home, message->id);
+    bool is_granted = part && part->state >= PART_OFFERED;
+    if (is_granted && span_equals(span_of(&part->shares), message->claims)) {
+        confirm(node, part, from, message);
+        return;
+    }
+
+    struct part *sub_token = is_granted ? NULL : find_sub_token(node, message);
+    if (!is_credible(node, message->claims, is_granted ? part : sub_token)) {
+        peers_send(node, from->id,
+                   &(struct message){.kind = MESSAGE_REFUSE,
+                                     .id = message->id,
+                                     .attempt = message->attempt,
+                                     .cause = CAUSE_OUTRANKED});
+        return;
+    }
+    pause_home(node);
+    if (part)
+        part_end(node, part, CAUSE_RELEASED);
+    if (sub_token && is_one_seat(node, sub_token))
+        part_end(node, sub_token, CAUSE_RELEASED);
+    restore(node, from, message, is_granted);
+    resume_home(node);
+}
+
+/* ---- A new epoch ---- */
+
+static bool stays(const struct node *node, const struct epoch *former, const char *name)
+{
+    return epoch_home(node->epoch, name)->id == node->self &&
+           !catalogs_differ_on(&former->catalog, &node->epoch->catalog, name);
+}
+
+static void trim(struct node *node, struct part *part, const struct epoch *former)
+{
+    struct buffer kept = {0}, gone = {0};
+    for (struct reader reader = {.rest = span_of(&part->shares)}; reader_has_more(&reader);) {
+        struct span share;
+        const char *name = take_claim_name(&reader, &share);
+        if (stays(node, former, name))
+            buffer_add(&kept, share.bytes, share.length);
+        else
+            buffer_add(&gone, &name, sizeof name);
+    }
+    if (node_had_memory(node, !kept.failed && !gone.failed) && gone.length) {
+        if (kept.length == 0) {
+            part_end(node, part, CAUSE_RELEASED);
+        } else {
+            arbiter_release_part(node->home.arbiter, part->request, (const char **)gone.bytes,
+                                 gone.length / sizeof(char *), NULL);
+            span_copy(&part->shares, span_of(&kept));
+        }
+    }
+    buffer_free(&kept);
+    buffer_free(&gone);
+}
+
+static bool has_moved_away(void *context, const char *name)
+{
+    const struct node *node = context;
+    return epoch_home(node->epoch, name)->id != node->self;
+}
+
+static bool all_stay(const struct node *node, const struct part *part, const struct epoch *former)
+{
+    for (struct reader reader = {.rest = span_of(&part->claims)}; reader_has_more(&reader);)
+        if (!stays(node, former, take_claim_name(&reader, NULL)))
+            return false;
+    return true;
+}
+
+void home_enter(struct node *node, const struct epoch *former)
+{
+    bool is_alike = !former || epochs_place_alike(former, node->epoch);
+    LIST_EACH (part, &node->home.parts, struct part, link) {
+        if (part->is_told && !is_alike)
+            trim(node, part, former);
+        else if (!part->is_told &&
+                 (is_orphan(node, part) || !(is_alike || all_stay(node, part, former))))
+            part_end(node, part, CAUSE_RELEASED);
+    }
+    if (!is_alike) /* another group may use it before it comes back */
+        arbiter_forget_set_ups(node->home.arbiter, has_moved_away, node);
+}
+
+/* ---- Askers that come and go ---- */
+
+void home_lose_touch(struct node *node, node_id asker)
+{
+    pause_home(node);
+    LIST_EACH (part, &node->home.parts, struct part, link)
+        if (part->asker == asker && !part->is_told)
+            part_end(node, part, CAUSE_RELEASED);
+    resume_home(node);
+}
+
+void home_forget_unstated(struct node *node, const struct peer *asker)
+{
+    LIST_EACH (part, &node->home.parts, struct part, link)
+        if (part->asker == asker->id && part->conversation != asker->conversation)
+            part_end(node, part, CAUSE_RELEASED);
+}
+
+static int longest_wait_first(const void *left, const void *right)
+{
+    const struct part *a = *(struct part *const *)left, *b = *(struct part *const *)right;
+    if (a->asked_us != b->asked_us)
+        return a->asked_us < b->asked_us ? -1 : 1;
+    return a->id < b->id ? -1 : 1;
+}
+
+void home_settle(struct node *node)
+{
+    LIST_EACH (part, &node->home.parts, struct part, link)
+        if (is_orphan(node, part) && !roster_awaits(&node->epoch->roster, part->asker))
+            part_end(node, part, part->state == PART_HELD ? CAUSE_DISCONNECTED : CAUSE_RELEASED);
+
+    if (!node->is_settled)
+        return;
+    struct buffer parked = {0};
+    LIST_EACH (part, &node->home.parts, struct part, link)
+        if (part->state == PART_PARKED)
+            buffer_add(&parked, &part, sizeof(struct part *));
+    size_t count =
+        node_had_memory(node, !parked.failed) ? parked.length / sizeof(struct part *) : 0;
+    if (count)
+        qsort(parked.bytes, count, sizeof(struct part *), longest_wait_first);
+    pause_home(node);
+    for (size_t i = 0; i < count; i++)
+        part_submit(node, ((struct part **)parked.bytes)[i]);
+    resume_home(node);
+    buffer_free(&parked);
+}

@@ -1,0 +1,51 @@
+/* Who is in the cluster. There is one roster, in the registry, and every change to it or to the
+ * definitions begins a new epoch. */
+#pragma once
+
+#include "cluster/codec.h"
+#include "cluster/node.h"
+
+enum {
+    MOST_NODES = 1024,
+    SEQUENCE_BITS = 41, /* of a request's id; those above name the node that made it */
+    LAST_NODE_ID = (1 << 22) - 1,
+};
+
+struct roster {
+    uint64_t epoch;
+    node_id last_id;
+    node_id proposer;         /* whose new definitions are being voted on, or 0 */
+    int64_t longest_grace_us; /* of any member that there has been */
+    struct member *live;      /* oldest first */
+    size_t live_count;
+    struct member *dead; /* taken for dead, and not yet waited out */
+    size_t dead_count;
+    struct buffer bytes;
+};
+
+/* What makes the next roster differ from this one. */
+struct amendment {
+    const struct member *joins; /* its id is ignored */
+    node_id dies;
+    node_id goes; /* leaves of its own accord, or has been waited out */
+    node_id proposes;
+    bool ends_vote;
+};
+
+/* No bytes are the roster of a new cluster. Either way, roster_free() is due. */
+bool roster_read(struct roster *roster, struct span bytes, struct failure *failure);
+void roster_write(const struct roster *roster, const struct amendment *amendment,
+                  struct buffer *out);
+void roster_free(struct roster *roster);
+
+/* The live member, or NULL. */
+const struct member *roster_find(const struct roster *roster, node_id id);
+
+/* Whether holds that `id` had may still be in use with no live node to speak for them: it is being
+ * waited out, or so is a former oldest member, which may have taken them over. */
+bool roster_awaits(const struct roster *roster, node_id id);
+
+static inline node_id maker_of(uint64_t request_id)
+{
+    return (node_id)(request_id >> SEQUENCE_BITS) & LAST_NODE_ID;
+}

@@ -1,0 +1,63 @@
+/* An arbiter with a broker keeps its clients' requests, leases and nesting as ever, but hands out
+ * no resource by itself: the broker gets them elsewhere, and says when a waiter has them. What a
+ * nested request draws from its outer holds is still the arbiter's to give. The claims and shares
+ * that are left are *brokered*. */
+#pragma once
+
+#include "core/view.h"
+
+/* Something has happened to the request; `effect` is NULL if it is nothing that clients are told.
+ * Like an observer, it must put off any event. */
+typedef void broker_notice(void *context, const struct request *request,
+                           const struct effect *effect);
+
+/* Ids may then take 64 bits, since tokens are the broker's. NULL takes the broker away. */
+void broker_install(struct arbiter *arbiter, broker_notice *notice, void *context);
+
+/* ---- Looking ---- */
+
+/* Even a hold that has ended and lingers. */
+const struct request *broker_find(const struct arbiter *arbiter, uint64_t id);
+
+/* A waiter's brokered claims, or a hold's brokered shares; `visit` may be NULL. Returns how many.
+ */
+size_t broker_visit(const struct request *request, claim_visitor *visit, void *context);
+
+/* Whether a waiter could have now what it draws from its outer holds. */
+bool broker_loans_fit(struct arbiter *arbiter, const struct request *waiter);
+
+/* Its wait has passed. Only the broker can tell whether it is busy, so it still waits. */
+bool broker_is_overtime(const struct request *waiter);
+
+bool broker_can_set_up(const struct request *waiter);
+bool broker_is_nested(const struct request *waiter);
+
+/* The holds that cannot end before the waiter is granted; some may come twice. */
+void broker_visit_outer(const struct request *waiter, request_visitor *visit, void *context);
+
+/* The same for all of one client's requests, and for no others. */
+uint64_t broker_client_key(const struct request *request);
+
+/* Adds who made it to the text. */
+void broker_describe(const struct request *request, struct failure *failure);
+
+/* Whether arbiter_define() would succeed. */
+bool broker_may_define(struct arbiter *arbiter, const struct definition_change *change,
+                       struct failure *failure);
+
+/* ---- Events ---- */
+
+struct admission {
+    const struct claim_spec *shares; /* of one pool, in the order of the claims */
+    size_t share_count;
+    uint64_t token;
+    bool must_set_up;
+};
+
+/* Grants a waiter whose loans fit. It is refused instead if the shares do not meet its claims. */
+void broker_admit(struct arbiter *arbiter, uint64_t id, const struct admission *admission);
+
+/* These do nothing unless `id` is a waiter, or a hold. With no `failure`, it is refused as busy. */
+void broker_refuse(struct arbiter *arbiter, uint64_t id, enum cause cause,
+                   const struct failure *failure);
+void broker_warn(struct arbiter *arbiter, uint64_t id);
