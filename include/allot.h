@@ -123,6 +123,10 @@ enum {
     ALLOT_YIELD = 1 << 2,         /* be warned when a request of higher priority wants it */
     ALLOT_SETUP = 1 << 3,         /* be ready to set it up for the group: see allot_needs_setup() */
     ALLOT_DRAIN_ON_FAIL = 1 << 4, /* drain what was held unless allot_release() ends the hold */
+
+    /* The client's work goes on without it. So it is not nested under the client's other holds, and
+     * allot_request() and allot_release() do not wait to hear from the daemon. */
+    ALLOT_BACKGROUND = 1 << 5,
 };
 
 typedef struct {

@@ -23,6 +23,7 @@ struct terms {
     struct request_spec spec;
     int64_t max_us, min_us, margin_us;
     const char *parent;
+    bool is_background;
 };
 
 struct grant {

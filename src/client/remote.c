@@ -67,7 +67,8 @@ static bool request(allot_hold *hold, bool will_wait, struct failure *failure)
             (!is_on_page && !upkeep_send(hold, standing->asked_us, failure)))
             hold_finish(hold, failure);
     }
-    while (hold->state == HOLD_WAITING && (will_wait || !standing->is_acknowledged))
+    while (hold->state == HOLD_WAITING &&
+           (will_wait || !(standing->is_acknowledged || hold->terms.is_background)))
         remote_turn(remote, FOREVER);
     return true;
 }
@@ -151,7 +152,8 @@ static bool release(allot_hold *hold, enum cause cause, struct failure *failure)
     const struct request_spec *spec = &hold->terms.spec;
     bool must_hear = spec->ttl_us || spec->drain_on_fail, is_released = true;
     const char *verb = cause == CAUSE_FAILED ? "FAIL" : "RELEASE";
-    if (hold->state == HOLD_HELD && (must_hear || !hold->standing.is_acknowledged))
+    if (hold->state == HOLD_HELD && !hold->terms.is_background &&
+        (must_hear || !hold->standing.is_acknowledged))
         is_released = call_on(hold, verb, (struct call){0}, failure) || !must_hear;
     else if (hold->number && connection_is_open(remote))
         release_unheard(remote, hold, cause);

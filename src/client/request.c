@@ -5,8 +5,9 @@
 #include "client/clock.h"
 
 #define FIRST_OPTIONS_SIZE (offsetof(allot_options, parent) + sizeof(const char *))
-#define KNOWN_FLAGS \
-    (ALLOT_NO_WAIT | ALLOT_PRIORITY_SET | ALLOT_YIELD | ALLOT_SETUP | ALLOT_DRAIN_ON_FAIL)
+#define KNOWN_FLAGS                                                                         \
+    (ALLOT_NO_WAIT | ALLOT_PRIORITY_SET | ALLOT_YIELD | ALLOT_SETUP | ALLOT_DRAIN_ON_FAIL | \
+     ALLOT_BACKGROUND)
 #define MIN_HOLD_TTL_US (10 * SECOND_US)
 
 static const struct terms default_terms = {
@@ -83,6 +84,7 @@ static bool read_options(struct terms *terms, const allot_options *given, struct
     spec->drain_on_fail = options.flags & ALLOT_DRAIN_ON_FAIL;
     spec->gives_way = options.flags & ALLOT_YIELD ? GIVES_WAY_TO_PRIORITY : GIVES_WAY_NEVER;
     terms->parent = options.parent;
+    terms->is_background = options.flags & ALLOT_BACKGROUND;
     return priority_check(spec->priority, failure) && read_times(terms, &options, failure);
 }
 
@@ -124,7 +126,7 @@ static allot_hold *make_request(allot_client *client, const allot_claim *claims,
         !read_claims(&terms.spec, &client->claims, claims, count, failure))
         return NULL;
     kept_refresh(client);
-    terms.spec.under_client = client->held_count && !terms.parent;
+    terms.spec.under_client = client->held_count && !terms.parent && !terms.is_background;
 
     allot_hold *hold = hold_create(client, &terms, failure);
     if (hold && !kept_take(hold) && !client->backend->request(hold, will_wait, failure)) {
