@@ -1,6 +1,7 @@
 /* The commands that make a hold. */
 #include "daemon/commands.h"
 
+#include "core/capacity.h"
 #include "daemon/grant.h"
 #include "daemon/outcomes.h"
 #include "daemon/request_words.h"
@@ -54,6 +55,18 @@ bool command_acquire(struct call *call)
     bool is_asked = parse_request(&request, call, false) && acquire(call, &request);
     request_words_free(&request);
     return is_asked;
+}
+
+bool command_capacity(struct call *call)
+{
+    struct request_words request;
+    uint64_t capacity = request_words_parse(&request, call, false)
+                            ? arbiter_capacity(call->server->arbiter, &request.spec, call->failure)
+                            : 0;
+    request_words_free(&request);
+    if (capacity)
+        resp_add_integer(&call->connection->output, (int64_t)capacity);
+    return capacity > 0;
 }
 
 static bool reclaim(struct call *call, uint64_t id, const struct request_words *request)

@@ -35,6 +35,7 @@ static const struct command COMMANDS[] = {
     {"REVOKE", command_revoke, USER, "REVOKE id [FORCE]"},
     {"RECLAIM", command_reclaim, USER,
      "RECLAIM id RUN run TOKEN token [HELD ms] [option]... CLAIM name ..."},
+    {"CAPACITY", command_capacity, USER, "CAPACITY CLAIM name ... [CLAIM ...]..."},
     {"MEET", command_meet, USER, "MEET [WAIT ms] [SEND text] CHANNEL name [CHANNEL name]..."},
     {"STATUS", command_status, USER, "STATUS"},
     {"EXPORT", command_export, USER, "EXPORT"},

@@ -8,7 +8,7 @@
 void commands_run(struct connection *connection, struct resp_words words);
 
 /* command_ask.c */
-command_handler command_acquire, command_reclaim;
+command_handler command_acquire, command_capacity, command_reclaim;
 
 /* command_hold.c */
 command_handler command_release, command_drop, command_fail, command_renew, command_ready,

@@ -52,6 +52,7 @@ static const struct route ROUTES[] = {
     {"UNDEFINE", .where = HERE},
     {"DRAIN", .where = HERE},
     {"UNDRAIN", .where = HERE},
+    {"CAPACITY", .where = HERE},
     {"EXPORT", .where = HERE},
     {"STATUS", EVERYWHERE, .share = overview_share, .merge = overview_merge},
 };
