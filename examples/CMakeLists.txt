@@ -1,0 +1,5 @@
+foreach(name bank philosophers)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE allot::allot)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()
