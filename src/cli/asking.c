@@ -95,7 +95,7 @@ size_t asking_claim_count(const struct asking *asking)
     return asking->specs.length / sizeof(struct claim_spec *);
 }
 
-static struct claim_spec *claim_at(const struct asking *asking, size_t index)
+struct claim_spec *asking_claim(const struct asking *asking, size_t index)
 {
     return ((struct claim_spec **)asking->specs.bytes)[index];
 }
@@ -103,7 +103,7 @@ static struct claim_spec *claim_at(const struct asking *asking, size_t index)
 void asking_free(struct asking *asking)
 {
     for (size_t i = 0; i < asking_claim_count(asking); i++)
-        free(claim_at(asking, i));
+        free(asking_claim(asking, i));
     buffer_free(&asking->specs);
 }
 
@@ -139,7 +139,7 @@ static allot_claim *make_claims(const struct asking *asking)
 {
     allot_claim *claims = memory_allocate(asking_claim_count(asking) * sizeof *claims);
     for (size_t i = 0; claims && i < asking_claim_count(asking); i++) {
-        const struct claim_spec *spec = claim_at(asking, i);
+        const struct claim_spec *spec = asking_claim(asking, i);
         claims[i] = (allot_claim){
             .name = spec->name,
             .group = spec->group || !asking->is_shared ? spec->group : "read",

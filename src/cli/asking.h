@@ -26,6 +26,7 @@ bool asking_parse(struct call *call, struct asking *asking, struct option_table 
 bool asking_add_name(struct asking *asking, const char *name, struct failure *failure);
 
 size_t asking_claim_count(const struct asking *asking);
+struct claim_spec *asking_claim(const struct asking *asking, size_t index);
 
 /* Waits for the grant, and gives up if `link` hangs up (-1: none). Returns NULL on failure. */
 allot_hold *asking_wait(struct call *call, const struct asking *asking, int link);

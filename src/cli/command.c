@@ -113,7 +113,7 @@ json_t *call_for_json(struct call *call, const char *const *words, size_t count)
     return reply;
 }
 
-static int exit_status_of(enum failure_kind kind)
+int call_exit_status(const struct call *call)
 {
     static const int statuses[] = {
         [FAILURE_NONE] = EX_OK,
@@ -130,7 +130,7 @@ static int exit_status_of(enum failure_kind kind)
         [FAILURE_NO_PERM] = EX_NOPERM,
         [FAILURE_NO_HOLD] = EXIT_NO_HOLD,
     };
-    return statuses[kind];
+    return call->exit_status == EXIT_UNSET ? statuses[call->failure.kind] : call->exit_status;
 }
 
 int call_finish(struct call *call)
@@ -142,5 +142,5 @@ int call_finish(struct call *call)
         say("%s", call->failure.text);
     if (call->exit_signal)
         die_of(call->exit_signal);
-    return call->exit_status == EXIT_UNSET ? exit_status_of(call->failure.kind) : call->exit_status;
+    return call_exit_status(call);
 }

@@ -55,6 +55,9 @@ bool call_check(struct call *call, allot_status status);
 /* Sends a command of the protocol, and returns its reply as a new reference, or NULL. */
 json_t *call_for_json(struct call *call, const char *const *words, size_t count);
 
+/* What the process would exit with now. */
+int call_exit_status(const struct call *call);
+
 /* Reports the failure if there is one, frees the call, and returns the exit status. */
 int call_finish(struct call *call);
 

@@ -12,12 +12,20 @@
 struct holding {
     struct call *call;
     allot_hold *hold;
+    const struct more_holds *more; /* or NULL */
+    allot_hold *culprit;           /* that has ended the job */
 };
 
 uint64_t holding_margin_ms(int64_t kill_after_us, int64_t ttl_us)
 {
     int64_t dying_us = ttl_us ? SMALLER(DYING_US, (ttl_us - kill_after_us) / 4) : DYING_US;
     return (uint64_t)((kill_after_us + dying_us) / MILLISECOND_US);
+}
+
+const char *holding_find_enclosing(allot_client *client)
+{
+    const char *words[] = {"HOLD", getenv("ALLOT_HOLD")};
+    return words[1] && allot_command(client, words, 2, NULL) == ALLOT_OK ? words[1] : NULL;
 }
 
 static bool set_assignment(const char *assignment)
@@ -49,10 +57,8 @@ bool holding_set_variables(struct call *call, allot_hold *hold)
     return is_set || fail_memory(&call->failure);
 }
 
-static struct cover check_cover(void *context)
+static struct cover cover_of(struct holding *holding, allot_hold *hold)
 {
-    struct holding *holding = context;
-    allot_hold *hold = holding->hold;
     bool is_lost = !call_check(holding->call, allot_check(hold));
     struct cover cover = {
         .must_end = is_lost || allot_warned(hold),
@@ -67,11 +73,26 @@ static struct cover check_cover(void *context)
     return cover;
 }
 
+static struct cover check_cover(void *context)
+{
+    struct holding *holding = context;
+    const struct more_holds *more = holding->more;
+    struct cover cover = cover_of(holding, holding->hold);
+    allot_hold *troubled = more ? more->tend(more->context, cover.must_end) : NULL;
+    if (!troubled)
+        return cover;
+    holding->culprit = cover.must_end ? holding->hold : troubled;
+    int64_t sure_until_us = cover_of(holding, troubled).sure_until_us;
+    cover.sure_until_us = SMALLER(cover.sure_until_us, sure_until_us);
+    cover.must_end = true;
+    return cover;
+}
+
 static void explain_end(struct holding *holding, enum job_end end)
 {
     struct failure *failure = &holding->call->failure;
-    allot_warning warning = end == JOB_TIMED_OUT ? ALLOT_OVERRUN : allot_warned(holding->hold);
-    const char *id = allot_id(holding->hold);
+    allot_warning warning = end == JOB_TIMED_OUT ? ALLOT_OVERRUN : allot_warned(holding->culprit);
+    const char *id = allot_id(holding->culprit);
     if (warning == ALLOT_OVERRUN)
         fail(failure, FAILURE_NO_HOLD, "the job was ended: hold %s has lasted its max", id);
     else if (warning == ALLOT_REVOKED)
@@ -86,10 +107,16 @@ static void explain_end(struct holding *holding, enum job_end end)
 
 bool holding_run(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job)
 {
-    struct holding holding = {.call = call, .hold = hold};
+    return holding_run_with(call, keeper, hold, job, NULL);
+}
+
+bool holding_run_with(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
+                      const struct more_holds *more)
+{
+    struct holding holding = {call, hold, more, .culprit = hold};
     job.check_cover = check_cover;
     job.context = &holding;
-    job.descriptor = allot_descriptor(call->client);
+    job.descriptor = more ? more->descriptor : allot_descriptor(call->client);
     if (job.descriptor < 0)
         return call_check(call, ALLOT_NO_MEMORY);
 

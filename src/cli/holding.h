@@ -1,12 +1,18 @@
 /* Running a job under a hold, in a keeper: the variables that it gets, and how its end is told. */
 #pragma once
 
+#include "cli/clock.h"
 #include "cli/command.h"
 #include "cli/job/job.h"
+
+#define DEFAULT_KILL_AFTER_US (2 * SECOND_US)
 
 /* What to ask liballot for, so that a job whose hold is in doubt has `kill_after_us` to end in.
  * `ttl_us` is 0 if it is not known. */
 uint64_t holding_margin_ms(int64_t kill_after_us, int64_t ttl_us);
+
+/* $ALLOT_HOLD, if the client's daemon has that hold; else NULL. */
+const char *holding_find_enclosing(allot_client *client);
 
 /* Puts the hold's variables in this process's environment. */
 bool holding_set_variables(struct call *call, allot_hold *hold);
@@ -14,3 +20,15 @@ bool holding_set_variables(struct call *call, allot_hold *hold);
 /* Runs `job`, whose cover is filled in here. Returns whether it succeeded; the call gets its exit
  * status, and a failure if it did not run to its own end. */
 bool holding_run(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job);
+
+/* Further holds of the same client, which come and go while a job runs. */
+struct more_holds {
+    /* Called whenever `descriptor` is readable, as it must be when the client's is. Returns one
+     * that is lost or warned, and so ends the job; or NULL. It must not block. */
+    allot_hold *(*tend)(void *context, bool is_ending);
+    void *context;
+    int descriptor;
+};
+
+bool holding_run_with(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
+                      const struct more_holds *more);

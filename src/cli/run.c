@@ -7,9 +7,8 @@
 #include "cli/clock.h"
 #include "cli/holding.h"
 #include "cli/job/front.h"
+#include "cli/jobserver.h"
 #include "cli/status_fields.h"
-
-#define DEFAULT_KILL_AFTER_US (2 * SECOND_US)
 
 enum {
     UNSET = -1,
@@ -22,6 +21,8 @@ struct run {
     const char *script, *setup, *lease_id;
     int64_t max_us, min_us, kill_after_us;
     bool yields, drains_on_fail, waits_for_all;
+    bool serves_pipes, serves_fifo;
+    struct jobserver *jobserver; /* or NULL */
 };
 
 #define FIELD(name) offsetof(struct run, name)
@@ -43,6 +44,10 @@ static const struct option_row rows[] = {
      "end the job when that lets a higher priority be granted"},
     {0, "drain-on-fail", NULL, option_flag, FIELD(drains_on_fail),
      "drain what was held unless the job succeeds"},
+    {0, "jobserver", NULL, option_flag, FIELD(serves_pipes),
+     "lend make or cargo further units of the first claim, a counter, as it needs them"},
+    {0, "jobserver-fifo", NULL, option_flag, FIELD(serves_fifo),
+     "the same through a named FIFO, for ninja 1.13; make before 4.4 refuses it"},
 };
 
 /* ---- The command line ---- */
@@ -66,6 +71,8 @@ static bool check_usage(const struct run *run, struct failure *failure)
         problem = "no claim; name what the job needs, as in: allot run db -- ./migrate";
     else if (!has_claims(run) && shapes_request)
         problem = "--min, --ttl, --setup, --yield and --drain-on-fail need a claim besides --hold";
+    else if (!has_claims(run) && (run->serves_pipes || run->serves_fifo))
+        problem = "--jobserver needs a claim, as in: allot run cpu --jobserver -- make";
     else if (run->max_us && run->min_us > run->max_us)
         problem = "--min is longer than --max";
     return !problem || fail(failure, FAILURE_INVALID, "%s", problem);
@@ -139,19 +146,23 @@ static allot_hold *acquire(struct call *call, struct run *run, int link)
 
 /* ---- Using it ---- */
 
-static bool run_script(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
-                       const char *script)
+/* With a `script`, that takes the place of the job's words. */
+static bool run_step(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
+                     const char *script, struct jobserver *jobserver)
 {
     const char *shell = getenv("SHELL");
     const char *words[] = {shell && *shell ? shell : "/bin/sh", "-c", script, NULL};
-    job.words = (char *const *)words;
-    return holding_run(call, keeper, hold, job);
+    if (script)
+        job.words = (char *const *)words;
+    struct more_holds loans;
+    return (!jobserver || jobserver_start(jobserver, &loans)) &&
+           holding_run_with(call, keeper, hold, job, jobserver ? &loans : NULL);
 }
 
 static bool set_up(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
                    const char *script)
 {
-    if (!run_script(call, keeper, hold, job, script)) {
+    if (!run_step(call, keeper, hold, job, script, NULL)) {
         if (!call->failure.kind && !call->exit_signal)
             fail(&call->failure, FAILURE_SYSTEM,
                  "the set-up failed with status %d, so the command was not run", call->exit_status);
@@ -174,8 +185,7 @@ static bool use_hold(struct call *call, const struct run *run, struct keeper *ke
         return false;
     job.is_last = true;
     job.waits_for_all = run->waits_for_all;
-    return run->script ? run_script(call, keeper, hold, job, run->script)
-                       : holding_run(call, keeper, hold, job);
+    return run_step(call, keeper, hold, job, run->script, run->jobserver);
 }
 
 /* The job is over by now, so a failure to release changes nothing that its status tells of. */
@@ -189,6 +199,32 @@ static void give_back(const struct run *run, allot_hold *hold, bool has_succeede
         allot_release_failed(hold);
 }
 
+static bool hold_and_run(struct call *call, struct run *run, struct keeper *keeper)
+{
+    allot_hold *hold = has_claims(run) ? acquire(call, run, keeper->link) : attach(call, run);
+    if (!hold)
+        return false;
+    bool has_succeeded = use_hold(call, run, keeper, hold);
+    give_back(run, hold, has_succeeded);
+    descendants_free(&keeper->descendants);
+    return has_succeeded;
+}
+
+static bool serve_and_run(struct call *call, struct run *run, struct keeper *keeper)
+{
+    allot_options options = run->asking.options;
+    options.ttl_ms = whole_ms(run->asking.ttl_us);
+    options.parent = run->lease_id ? run->lease_id : holding_find_enclosing(call->client);
+    struct jobserver jobserver;
+    run->jobserver = &jobserver;
+    bool has_succeeded = jobserver_open(&jobserver, call, asking_claim(&run->asking, 0), &options,
+                                        run->serves_fifo) &&
+                         hold_and_run(call, run, keeper);
+    jobserver_close(&jobserver);
+    run->jobserver = NULL;
+    return has_succeeded;
+}
+
 static bool run_job(struct call *call, struct run *run)
 {
     int64_t ttl_us = run->asking.ttl_us;
@@ -198,14 +234,8 @@ static bool run_job(struct call *call, struct run *run)
         !front_stay_behind(&keeper, run->kill_after_us, &call->failure) ||
         !connect_as_job(call, run, keeper.front))
         return false;
-
-    allot_hold *hold = has_claims(run) ? acquire(call, run, keeper.link) : attach(call, run);
-    if (!hold)
-        return false;
-    bool has_succeeded = use_hold(call, run, &keeper, hold);
-    give_back(run, hold, has_succeeded);
-    descendants_free(&keeper.descendants);
-    return has_succeeded;
+    return run->serves_pipes || run->serves_fifo ? serve_and_run(call, run, &keeper)
+                                                 : hold_and_run(call, run, &keeper);
 }
 
 static bool parse_and_run(struct call *call)

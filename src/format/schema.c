@@ -22,16 +22,21 @@ void reading_free(struct reading *reading)
     buffer_free(&reading->blocks);
 }
 
-void *reading_allocate(struct reading *reading, size_t size)
+bool reading_keep(struct reading *reading, void *block)
 {
-    void *block = memory_zeroed(LARGER(size, 1));
     if (block)
         buffer_add(&reading->blocks, &block, sizeof block);
     if (block && !reading->blocks.failed)
-        return block;
+        return true;
     free(block);
     fail_memory(reading->failure);
-    return NULL;
+    return false;
+}
+
+void *reading_allocate(struct reading *reading, size_t size)
+{
+    void *block = memory_zeroed(LARGER(size, 1));
+    return reading_keep(reading, block) ? block : NULL;
 }
 
 bool reading_blame(struct reading *reading, const json_t *node)

@@ -21,6 +21,9 @@ void reading_free(struct reading *reading);
 /* Zeroed memory that lasts until reading_free(), or NULL with the failure set. */
 void *reading_allocate(struct reading *reading, size_t size);
 
+/* Has `block`, from malloc() or NULL, last as long. On failure it is freed now. */
+bool reading_keep(struct reading *reading, void *block);
+
 /* Takes the failure that is set to be about `node`, unless it has a culprit. Returns false. */
 bool reading_blame(struct reading *reading, const json_t *node);
 

@@ -6,10 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    FIRST_SPARE_DESCRIPTOR = 10 /* shell scripts use those below as they like */
-};
-
 /* Returns errno if it fails. It runs on the parent's memory, so it makes system calls only. */
 static int become_command(const struct caller *caller, char *const *words, int connection)
 {

@@ -3,6 +3,10 @@
 
 #include "cli/job/keeper.h"
 
+enum {
+    FIRST_SPARE_DESCRIPTOR = 10 /* shell scripts use those below as they like */
+};
+
 /* Looks for it on PATH, and gives it our environment and a copy of `connection`. With none (-1),
  * the command gets SIGTERM if we die. Every signal must be blocked. Returns its pid, or -1 with
  * errno set. */

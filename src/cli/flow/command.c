@@ -1,0 +1,151 @@
+/* allot flow */
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/clock.h"
+#include "cli/flow/flow.h"
+#include "cli/flow/lane.h"
+#include "cli/holding.h"
+#include "format/number.h"
+
+enum {
+    DEFAULT_MOST_RUNNING = 64,
+    MOST_RUNNING = 4096,
+};
+
+struct settings {
+    uint64_t most_running;
+    double priority;
+    int64_t kill_after_us;
+    const char *owner, *folder, *trace_path;
+    bool keeps_going, is_dry, resumes, is_quiet;
+};
+
+static bool read_most_running(const char *text, void *field, struct failure *failure)
+{
+    uint64_t *count = field;
+    return (number_parse(text, count, NULL) && *count >= 1 && *count <= MOST_RUNNING) ||
+           fail(failure, FAILURE_INVALID, "\"%.64s\" is not a number from 1 to %d", text,
+                MOST_RUNNING);
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_row rows[] = {
+    {'j', "jobs", "N", read_most_running, FIELD(most_running),
+     "run at most N tasks at once (default: 64)"},
+    {'p', "priority", "PRIORITY", option_share, FIELD(priority),
+     "of every task, from 0 to 1 (default: 0.5)"},
+    {'k', "keep-going", NULL, option_flag, FIELD(keeps_going),
+     "after a failure, run all that does not need the failed task"},
+    {'n', "dry-run", NULL, option_flag, FIELD(is_dry), "check the file, and list what would run"},
+    {0, "resume", NULL, option_flag, FIELD(resumes), "leave out what earlier runs have done"},
+    {0, "trace", "FILE", option_text, FIELD(trace_path), "write a timeline that Perfetto opens"},
+    {0, "state", "DIR", option_text, FIELD(folder),
+     "where to keep the journal and the tasks' output (default: under .allot)"},
+    {0, "as", "OWNER", option_text, FIELD(owner), "the name that others see (default: flow)"},
+    {0, "kill-after", "DURATION", option_duration, FIELD(kill_after_us),
+     "the time from SIGTERM to SIGKILL (default: 2s)"},
+    {'q', "quiet", NULL, option_flag, FIELD(is_quiet), "print only failures and the tasks' output"},
+};
+
+/* All that can be wrong with the file is found before the folder is made or waited for. */
+static bool plan(struct call *call, const struct settings *settings, struct flow *flow)
+{
+    const struct word_list *operands = &call->operands;
+    struct graph *graph = &flow->graph;
+    struct failure *failure = &call->failure;
+    if (!graph_read(graph, operands->words[0], failure) ||
+        !graph_select(graph, operands->words + 1, operands->count - 1, failure) ||
+        !lanes_measure(graph, call) ||
+        (!settings->is_dry && !journal_lock(&flow->journal, failure)) ||
+        !journal_read(&flow->journal, graph, failure))
+        return false;
+    graph_plan(graph, settings->resumes);
+    return true;
+}
+
+static bool run_tasks(struct call *call, const struct settings *settings, struct flow *flow)
+{
+    flow->crew.settings = (struct worker_settings){
+        .server = call->server,
+        .options = {.struct_size = sizeof(allot_options),
+                    .flags = ALLOT_PRIORITY_SET,
+                    .priority = settings->priority,
+                    .margin_ms = holding_margin_ms(settings->kill_after_us, 0),
+                    .owner = settings->owner,
+                    .parent = call->client ? holding_find_enclosing(call->client) : NULL},
+        .kill_after_us = settings->kill_after_us,
+        .folder = flow->journal.folder,
+    };
+    allot_close(call->client); /* it would not survive the forks */
+    call->client = NULL;
+    if (crew_open(&flow->crew, &call->failure)) {
+        view_open(&flow->view, &flow->graph, &flow->journal, flow->crew.signals);
+        flow_run(flow);
+        view_close(&flow->view, &flow->graph, call->failure.kind ? NULL : &call->failure);
+    }
+    crew_close(&flow->crew);
+
+    call->exit_signal = flow->signal == SIGQUIT ? 0 : flow->signal;
+    call->is_quiet = flow->signal == SIGPIPE;
+    if (flow->signal || flow->status)
+        call->exit_status = flow->signal ? 128 + flow->signal : flow->status;
+    return !call->failure.kind && call->exit_status == EXIT_UNSET;
+}
+
+static bool carry_out(struct call *call, const struct settings *settings, struct flow *flow)
+{
+    struct failure *failure = &call->failure;
+    if (settings->is_dry)
+        return view_plan(&flow->graph, failure);
+    bool has_succeeded =
+        (!settings->trace_path ||
+         trace_open(&flow->trace, settings->trace_path, settings->owner, failure)) &&
+        journal_begin(&flow->journal, &flow->graph, failure) && run_tasks(call, settings, flow);
+    return trace_close(&flow->trace, failure->kind ? NULL : failure) && has_succeeded;
+}
+
+static bool parse_and_run(struct call *call)
+{
+    struct settings settings = {
+        .most_running = DEFAULT_MOST_RUNNING,
+        .priority = DEFAULT_PRIORITY,
+        .kill_after_us = DEFAULT_KILL_AFTER_US,
+        .owner = "flow",
+    };
+    if (!call_parse(call, rows, COUNT_OF(rows), &settings) ||
+        !name_check("owner", settings.owner, &call->failure))
+        return false;
+    struct flow flow = {
+        .view.is_quiet = settings.is_quiet,
+        .failure = &call->failure,
+        .most_running = settings.most_running,
+        .keeps_going = settings.keeps_going,
+        .end_all_us = FOREVER,
+    };
+    bool has_succeeded =
+        journal_locate(&flow.journal, call->operands.words[0], settings.folder, &call->failure) &&
+        plan(call, &settings, &flow) && carry_out(call, &settings, &flow);
+    journal_close(&flow.journal);
+    graph_free(&flow.graph);
+    return has_succeeded;
+}
+
+const struct command flow_command = {
+    .name = "flow",
+    .run = parse_and_run,
+    .usage = "[OPTION]... FILE [TASK]...",
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .summary = "run a graph of jobs, each under its own claims",
+    .details = "Runs the tasks of a YAML file, or those named and all that they need. Among the\n"
+               "tasks that are ready, the one with the longest path ahead of it goes first.\n\n"
+               "  tasks:\n"
+               "    build: {run: make, uses: [cpu=4]}\n"
+               "    flash: {run: ./flash.sh, needs: [build], uses: ['board[arm64]'], max: 10m}\n\n"
+               "A task's keys are run, needs, uses, retries, retry-after, max and expect.\n"
+               "The exit status is that of the first task that failed, or 64 for a bad file.\n",
+    .examples = "  allot flow ci.yaml\n"
+                "  allot flow ci.yaml flash -j 4 --trace timeline.json\n"
+                "  allot flow ci.yaml --resume --keep-going\n",
+};

@@ -1,0 +1,54 @@
+/* One run of a flow.
+ *
+ *     command.c   the command line, and the steps from the file to the summary
+ *     graph*.c    the tasks; lane.c, their claims; journal.c, earlier runs
+ *     schedule.c  what to ask for and start; line.c, in which order
+ *     flow.c      the loop, and what the end of a task leads to
+ *     crew.c      the processes that hold and run; worker.c, their side
+ *     view.c      what the user sees; trace.c, the timeline
+ */
+#pragma once
+
+#include "cli/flow/crew.h"
+#include "cli/flow/journal.h"
+#include "cli/flow/trace.h"
+#include "cli/flow/view.h"
+
+struct flow {
+    struct graph graph;
+    struct journal journal;
+    struct crew crew;
+    struct view view;
+    struct trace trace;
+    struct failure *failure; /* of the flow itself, not of a task */
+    uint64_t most_running;
+    bool keeps_going;
+
+    struct tree line;    /* see cli/flow/line.h */
+    struct tree resting; /* the tasks that wait to be tried again, soonest first */
+    size_t running_count, waiter_count;
+    uint64_t ticket_count;
+    bool is_stopping;   /* nothing more is started */
+    int signal;         /* that stopped it, or 0 */
+    int64_t end_all_us; /* when to end the running tasks, or FOREVER */
+    int status;         /* of the first task that failed */
+};
+
+/* ---- flow.c ---- */
+
+/* Returns when nothing runs and nothing more can. */
+void flow_run(struct flow *flow);
+
+/* Ends the attempt of a task that has left the line. `worker` has its report; NULL is a success. */
+void flow_conclude(struct flow *flow, struct task *task, const struct worker *worker);
+
+/* ---- schedule.c ---- */
+
+/* Starts and asks for all that it should. Returns when to call it again, if nothing happens. */
+int64_t schedule_tasks(struct flow *flow);
+
+/* Acts on a waiter's report. */
+void schedule_answer(struct flow *flow, struct worker *waiter);
+
+/* Says that a task of `lane` is about to release its hold. */
+void schedule_expect_release(struct flow *flow, const struct lane *lane);

@@ -1,0 +1,153 @@
+#include "cli/flow/graph.h"
+
+#include "client/clock.h"
+
+enum {
+    MOST_NAMED_IN_CYCLE = 10
+};
+
+/* ---- Order ---- */
+
+static bool list_dependents(struct graph *graph)
+{
+    struct task *end = graph->tasks + graph->count;
+    size_t edge_count = 0;
+    for (struct task *task = graph->tasks; task < end; task++)
+        for (size_t i = 0; i < task->need_count; i++, edge_count++)
+            task->needs[i]->dependent_count++;
+    struct task **room = reading_allocate(&graph->reading, edge_count * sizeof *room);
+    if (!room)
+        return false;
+
+    for (struct task *task = graph->tasks; task < end; task++) {
+        task->dependents = room;
+        room += task->dependent_count;
+        task->dependent_count = 0;
+    }
+    for (struct task *task = graph->tasks; task < end; task++)
+        for (size_t i = 0; i < task->need_count; i++)
+            task->needs[i]->dependents[task->needs[i]->dependent_count++] = task;
+    return true;
+}
+
+/* Every task that could not be sorted needs another such. This makes one of those its first. */
+static void put_unsorted_need_first(struct task *task)
+{
+    for (size_t i = 0; task->unmet_count && !task->needs[0]->unmet_count; i++)
+        task->needs[0] = task->needs[i];
+}
+
+static bool fail_cycle(struct graph *graph)
+{
+    struct task *on_cycle = graph->tasks;
+    while (!on_cycle->unmet_count)
+        on_cycle++;
+    for (size_t i = 0; i < graph->count; i++) {
+        put_unsorted_need_first(on_cycle);
+        on_cycle = on_cycle->needs[0];
+    }
+    const struct task *first = on_cycle, *task = on_cycle;
+    size_t length = 1;
+    for (; (task = task->needs[0]) != on_cycle; length++)
+        first = SMALLER(first, task);
+
+    struct failure *failure = graph->reading.failure;
+    fail(failure, FAILURE_INVALID, "the tasks form a cycle: %.64s", first->name);
+    task = first;
+    for (size_t i = 0; i < SMALLER(length, MOST_NAMED_IN_CYCLE); i++) {
+        task = task->needs[0];
+        fail_more(failure, "%s needs %.64s", i ? ", which" : "", task->name);
+    }
+    if (length > MOST_NAMED_IN_CYCLE)
+        fail_more(failure, ", and so on through %zu tasks", length);
+    return reading_blame(&graph->reading, first->needs_node);
+}
+
+bool graph_sort(struct graph *graph)
+{
+    graph->order = reading_allocate(&graph->reading, graph->count * sizeof *graph->order);
+    if (!graph->order || !list_dependents(graph))
+        return false;
+    size_t sorted = 0;
+    for (struct task *task = graph->tasks; task < graph->tasks + graph->count; task++) {
+        task->unmet_count = task->need_count;
+        if (!task->unmet_count)
+            graph->order[sorted++] = task;
+    }
+    for (size_t next = 0; next < sorted; next++) {
+        const struct task *task = graph->order[next];
+        for (size_t i = 0; i < task->dependent_count; i++)
+            if (--task->dependents[i]->unmet_count == 0)
+                graph->order[sorted++] = task->dependents[i];
+    }
+    return sorted == graph->count || fail_cycle(graph);
+}
+
+/* ---- What is to be done ---- */
+
+bool graph_select(struct graph *graph, const char **names, size_t count, struct failure *failure)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct task *task = graph_find(graph, names[i]);
+        if (!task)
+            return graph_fail_unknown(graph, names[i], failure) ||
+                   yaml_file_blame(&graph->file, NULL, failure);
+        task->state = TASK_PENDING;
+    }
+    for (size_t at = graph->count; at-- > 0;) {
+        struct task *task = graph->order[at];
+        if (!count)
+            task->state = TASK_PENDING;
+        for (size_t i = 0; task->state == TASK_PENDING && i < task->need_count; i++)
+            task->needs[i]->state = TASK_PENDING;
+    }
+    return true;
+}
+
+/* Whatever is to run again makes all that needs it stale, whether that is wanted now or not. */
+static void settle_state(struct task *task, bool resumes)
+{
+    bool is_wanted = task->state == TASK_PENDING;
+    task->was_done &= resumes || !is_wanted;
+    for (size_t i = 0; i < task->need_count; i++) {
+        task->was_done &= task->needs[i]->was_done;
+        task->unmet_count += task->needs[i]->state == TASK_PENDING;
+    }
+    if (is_wanted && task->was_done)
+        task->state = TASK_RESUMED;
+}
+
+static int64_t known_length_us(const struct task *task)
+{
+    return !task->words ? 1 : task->expect_us ? task->expect_us : task->took_us;
+}
+
+static int64_t mean_length_us(const struct graph *graph)
+{
+    double sum_us = 0, count = 0;
+    for (const struct task *task = graph->tasks; task < graph->tasks + graph->count; task++) {
+        if (task->words && known_length_us(task)) {
+            sum_us += (double)known_length_us(task);
+            count++;
+        }
+    }
+    return count ? (int64_t)(sum_us / count) : SECOND_US;
+}
+
+void graph_plan(struct graph *graph, bool resumes)
+{
+    for (size_t at = 0; at < graph->count; at++)
+        settle_state(graph->order[at], resumes);
+
+    int64_t guess_us = mean_length_us(graph);
+    for (size_t at = graph->count; at-- > 0;) {
+        struct task *task = graph->order[at];
+        if (task->state != TASK_PENDING)
+            continue;
+        int64_t after_us = 0;
+        for (size_t i = 0; i < task->dependent_count; i++)
+            after_us = LARGER(after_us, task->dependents[i]->path_us);
+        task->path_us = SMALLER(after_us, FOREVER / 2) +
+                        (known_length_us(task) ? known_length_us(task) : guess_us);
+    }
+}

@@ -1,0 +1,93 @@
+/* A flow's tasks, and what needs what. */
+#pragma once
+
+#include <allot.h>
+
+#include "base/table.h"
+#include "base/tree.h"
+#include "format/schema.h"
+#include "format/yaml_read.h"
+
+enum task_state {
+    TASK_UNWANTED,
+    TASK_RESUMED, /* done by an earlier run */
+    TASK_PENDING,
+    TASK_RUNNING,
+    TASK_DONE,
+    TASK_FAILED,
+};
+
+struct task {
+    const char *name;
+    json_t *node, *needs_node, *uses_node;
+    const char **words; /* they end with NULL; NULL for a task that only gathers others */
+    bool is_script;     /* they are sh, -c and the script */
+    struct lane *lane;
+    struct task **needs, **dependents;
+    size_t need_count, dependent_count;
+    uint64_t retries;
+    int64_t max_us, expect_us, retry_after_us;
+    struct table_link by_name;
+
+    uint64_t digest; /* of its command, needs and claims */
+    bool was_done;   /* by an earlier run, with this digest */
+    int64_t took_us; /* when it last succeeded, or 0 */
+    int64_t path_us; /* from its start to the end of the longest chain that needs it */
+
+    enum task_state state;
+    size_t unmet_count;
+    uint64_t attempt; /* from 1 */
+    int64_t since_us; /* when it began to run or to wait; while it rests, when that is over */
+    struct worker *waiter;
+    struct tree_node in_lane, in_line;
+};
+
+/* The tasks that have the same claims. A grant for one of them does for any. */
+struct lane {
+    const char *uses; /* the claims, as one text */
+    allot_claim *claims;
+    uint64_t *resources; /* a hash of each claim's lock, counter or pool, sorted */
+    size_t claim_count;
+    struct table_link by_uses;
+
+    size_t width; /* how many of its tasks could run at once; 0 until it is measured */
+    struct tree leading, trailing; /* the ready ones: the first `width`, and the rest */
+    size_t leading_count;
+};
+
+/* It must not be moved. */
+struct graph {
+    struct yaml_file file;
+    struct reading reading; /* owns the memory */
+    struct task *tasks;
+    struct task **order; /* each comes after all that it needs */
+    size_t count;
+    struct table by_name, lanes;
+};
+
+/* ---- graph_read.c ---- */
+
+/* Call graph_free() either way. */
+bool graph_read(struct graph *graph, const char *path, struct failure *failure);
+void graph_free(struct graph *graph);
+
+/* NULL if there is none; graph_fail_unknown() then says so, and returns false. */
+struct task *graph_find(const struct graph *graph, const char *name);
+bool graph_fail_unknown(const struct graph *graph, const char *name, struct failure *failure);
+
+/* ---- graph.c ---- */
+
+/* Fills in `dependents` and `order`, or fails through `reading`, naming a cycle. */
+bool graph_sort(struct graph *graph);
+
+/* Makes the named tasks and all that they need TASK_PENDING; with no names, every task. */
+bool graph_select(struct graph *graph, const char **names, size_t count, struct failure *failure);
+
+/* Once `was_done` and `took_us` are known: decides what is left to do, and sets `path_us`. */
+void graph_plan(struct graph *graph, bool resumes);
+
+/* Whether `a` goes before `b`: the longer path, or else the first in the file. */
+static inline bool task_outranks(const struct task *a, const struct task *b)
+{
+    return a->path_us != b->path_us ? a->path_us > b->path_us : a < b;
+}

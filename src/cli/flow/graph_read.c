@@ -1,0 +1,184 @@
+/* From a flow's file to its graph. */
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/flow/graph.h"
+#include "cli/flow/lane.h"
+#include "client/clock.h"
+
+#define DEFAULT_RETRY_AFTER_US SECOND_US
+
+/* ---- Tasks by name ---- */
+
+static uint64_t hash_name(const struct table *table, const char *name)
+{
+    return table_hash_text(table, name, strlen(name));
+}
+
+static uint64_t hash_of_task(const struct table *table, const struct table_link *link)
+{
+    return hash_name(table, CONTAINER(link, struct task, by_name)->name);
+}
+
+struct task *graph_find(const struct graph *graph, const char *name)
+{
+    TABLE_EACH (task, &graph->by_name, hash_name(&graph->by_name, name), struct task, by_name)
+        if (strcmp(task->name, name) == 0)
+            return task;
+    return NULL;
+}
+
+bool graph_fail_unknown(const struct graph *graph, const char *name, struct failure *failure)
+{
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < graph->count; i++)
+        suggestion_consider(&suggestion, graph->tasks[i].name);
+    fail(failure, FAILURE_INVALID, "there is no task \"%.200s\"", name);
+    if (suggestion.nearest)
+        return fail_more(failure, "; did you mean \"%s\"?", suggestion.nearest);
+    return strpbrk(name, " ,") != NULL && fail_more(failure, "; write several as a list: [a, b]");
+}
+
+/* ---- One task ---- */
+
+static bool read_run(struct reading *reading, json_t *node, void *field)
+{
+    bool is_list = json_is_array(node);
+    size_t count = is_list ? json_array_size(node) : 3;
+    const char **words = reading_allocate(reading, (count + 1) * sizeof *words);
+    if (!words)
+        return false;
+    struct task *task = field;
+    task->words = words;
+    task->is_script = !is_list;
+    for (size_t i = 0; is_list && i < count; i++)
+        if (!schema_read_text(reading, json_array_get(node, i), &words[i]))
+            return false;
+    if (!is_list) {
+        words[0] = "/bin/sh";
+        words[1] = "-c";
+    }
+    return (is_list || schema_read_text(reading, node, &words[2])) &&
+           ((count && !node_is_blank(node)) || reading_fail(reading, node, "there is no command"));
+}
+
+static bool keep_node(struct reading *reading, json_t *node, void *field)
+{
+    (void)reading;
+    *(json_t **)field = node;
+    return true;
+}
+
+#define FIELD(name) offsetof(struct task, name)
+
+static const struct schema_key task_keys[] = {
+    {.name = "run", .read = read_run},
+    {.name = "needs", .read = keep_node, .offset = FIELD(needs_node)},
+    {.name = "uses", .read = keep_node, .offset = FIELD(uses_node)},
+    {.name = "retries", .read = schema_read_number, .offset = FIELD(retries)},
+    {.name = "retry-after", .read = schema_read_period, .offset = FIELD(retry_after_us)},
+    {.name = "max", .read = schema_read_period, .offset = FIELD(max_us)},
+    {.name = "expect", .read = schema_read_period, .offset = FIELD(expect_us)},
+};
+
+static bool read_needs(struct graph *graph, struct task *task)
+{
+    struct reading *reading = &graph->reading;
+    json_t *node = task->needs_node;
+    const char **names = NULL;
+    if (node && !schema_read_texts(reading, node, &names, &task->need_count))
+        return false;
+    task->needs = reading_allocate(reading, task->need_count * sizeof *task->needs);
+    for (size_t i = 0; task->needs && i < task->need_count; i++) {
+        task->needs[i] = graph_find(graph, names[i]);
+        if (!task->needs[i])
+            return graph_fail_unknown(graph, names[i], reading->failure) ||
+                   reading_blame(reading, json_is_array(node) ? json_array_get(node, i) : node);
+    }
+    return task->needs != NULL;
+}
+
+/* The same in every run, so that it can be stored. */
+static uint64_t digest_more(uint64_t digest, const char *text)
+{
+    return table_hash_text(&(struct table){.seed = digest}, text, strlen(text));
+}
+
+static uint64_t digest_of(const struct task *task)
+{
+    uint64_t digest = digest_more(0, task->lane->uses);
+    for (size_t i = 0; task->words && task->words[i]; i++)
+        digest = digest_more(digest, task->words[i]);
+    for (size_t i = 0; i < task->need_count; i++)
+        digest += digest_more(0, task->needs[i]->name);
+    return digest;
+}
+
+static bool read_task(struct graph *graph, struct task *task)
+{
+    static const struct schema schema = {task_keys, COUNT_OF(task_keys)};
+    struct reading *reading = &graph->reading;
+    if (!name_check("task's name", task->name, reading->failure) ||
+        !schema_read(reading, schema, task->node, task) || !read_needs(graph, task))
+        return false;
+    task->lane = lane_for(graph, task->uses_node);
+    if (!task->lane)
+        return false;
+    task->digest = digest_of(task);
+    return task->words || (task->need_count && !task->lane->claim_count) ||
+           reading_fail(reading, task->node, "task \"%s\" has nothing to do; add run: COMMAND",
+                        task->name);
+}
+
+/* ---- The file ---- */
+
+static bool read_tasks(struct reading *reading, json_t *node, void *field)
+{
+    struct graph *graph = field;
+    if (!json_is_object(node))
+        return node_is_blank(node) ||
+               reading_fail(reading, node, "expected names with their keys, as in a: {run: make}");
+    graph->tasks = reading_allocate(reading, json_object_size(node) * sizeof *graph->tasks);
+    if (!graph->tasks)
+        return false;
+
+    const char *name;
+    json_t *keys;
+    json_object_foreach (node, name, keys) {
+        struct task *task = &graph->tasks[graph->count++];
+        *task = (struct task){name, keys, .retry_after_us = DEFAULT_RETRY_AFTER_US};
+        table_insert(&graph->by_name, &task->by_name, hash_name(&graph->by_name, name));
+    }
+    for (size_t i = 0; i < graph->count; i++)
+        if (!read_task(graph, &graph->tasks[i]))
+            return reading_blame(reading, graph->tasks[i].node);
+    return true;
+}
+
+bool graph_read(struct graph *graph, const char *path, struct failure *failure)
+{
+    static const struct schema_key keys[] = {{.name = "tasks", .read = read_tasks}};
+    *graph = (struct graph){.reading.failure = failure};
+    uint64_t seed;
+    arc4random_buf(&seed, sizeof seed);
+    table_init(&graph->by_name, hash_of_task, seed);
+    lanes_init(&graph->lanes, seed);
+    if (!yaml_file_read(path, &graph->file, failure))
+        return false;
+
+    struct reading *reading = &graph->reading;
+    json_t *root = graph->file.root;
+    bool is_read =
+        schema_read(reading, (struct schema){keys, COUNT_OF(keys)}, root, graph) &&
+        (graph->count ||
+         reading_fail(reading, root, "there are no tasks, as in tasks: {build: {run: make}}")) &&
+        graph_sort(graph);
+    return is_read || yaml_file_blame(&graph->file, reading->culprit, failure);
+}
+
+void graph_free(struct graph *graph)
+{
+    table_free(&graph->by_name);
+    table_free(&graph->lanes);
+    reading_free(&graph->reading);
+    yaml_file_free(&graph->file);
+}

@@ -1,0 +1,25 @@
+/* A run's timeline, in the Trace Event format that Perfetto opens. A zeroed trace keeps none. */
+#pragma once
+
+#include <stdio.h>
+
+#include "cli/flow/crew.h"
+
+struct trace {
+    const char *path;
+    FILE *file;
+    int64_t start_us;
+    struct buffer tracks; /* a byte each: whether a task runs on it */
+    bool is_short;        /* something could not be written */
+};
+
+/* `name` is the flow's. */
+bool trace_open(struct trace *trace, const char *path, const char *name, struct failure *failure);
+
+/* For a task that starts: the lowest track that is free. */
+size_t trace_take_track(struct trace *trace);
+
+/* Records the attempt that `worker` has reported on, and frees its track. */
+void trace_add(struct trace *trace, const struct worker *worker);
+
+bool trace_close(struct trace *trace, struct failure *failure);
