@@ -183,15 +183,18 @@ static bool close_visit(struct arbiter *arbiter)
     return true;
 }
 
-static bool is_empty(const struct agenda *agenda)
+/* Most events leave nothing to do. Each step above has its part in this. */
+static bool is_settled(const struct arbiter *arbiter)
 {
+    const struct agenda *agenda = &arbiter->agenda;
     return !agenda->opening.first && !agenda->to_review.first && !agenda->touched.first &&
-           !agenda->contenders.first && !agenda->visited.first && !agenda->must_review_nested;
+           !agenda->contenders.first && !agenda->visited.first && !agenda->must_review_nested &&
+           !arbiter->changed_rotas.first;
 }
 
 void settle(struct arbiter *arbiter)
 {
-    while (!is_empty(&arbiter->agenda) && !is_paused(arbiter) &&
+    while (!is_settled(arbiter) && !is_paused(arbiter) &&
            arbiter->next_number <= arbiter->last_number &&
            (let_group_in(arbiter) || overdue_review(arbiter) || look_at_touched(arbiter) ||
             try_best(arbiter) || close_visit(arbiter) || nested_review(arbiter) ||
