@@ -127,7 +127,8 @@ void turn_presume_working(struct arbiter *arbiter, const struct request *hold)
     const struct claim *share = share_for(hold);
     if (!agent_of(share) || share->request != hold)
         return;
-    int64_t from_us = is_paused(arbiter) ? arbiter->end_of_pause.at_us : arbiter->now_us;
+    bool knows_end = is_paused(arbiter) && arbiter->end_of_pause.at_us != FOREVER;
+    int64_t from_us = knows_end ? arbiter->end_of_pause.at_us : arbiter->now_us;
     turns_presume_working(rota_of(share)->turns, agent_of(share),
                           from_us + turn_rules_of(share->resource->detail->definition).turn_us);
 }
