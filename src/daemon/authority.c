@@ -123,22 +123,36 @@ static bool attach(struct connection *connection, uint64_t id, struct failure *f
            arbiter_attach(connection->server->arbiter, id, connection->client, failure);
 }
 
+static bool fail_token(const struct server *server, const struct change *change,
+                       struct failure *failure)
+{
+    return fail(failure, FAILURE_NO_HOLD, "%s never had that token",
+                hold_id_format(server->tag, change->id).text);
+}
+
+static bool check_reclaim(const struct server *server, const struct change *change,
+                          struct failure *failure)
+{
+    if (LARGER(change->id, change->past->token) >= arbiter_next_number(server->arbiter))
+        return fail_token(server, change, failure);
+    return recovery_may_reclaim(server->run.saved, change->run) ||
+           fail(failure, FAILURE_NO_HOLD, "%s has ended, or missed its grace period",
+                hold_id_format(server->tag, change->id).text);
+}
+
 static bool reclaim(struct connection *connection, const struct change *change,
                     struct failure *failure)
 {
     struct server *server = connection->server;
-    struct hold_id id = hold_id_format(server->tag, change->id);
     const struct request *hold = arbiter_find(server->arbiter, change->id);
     if (hold && request_token(hold) == change->past->token)
         return attach(connection, change->id, failure) &&
                renew(server, change->id, change->spec->ttl_us, failure);
 
-    if (hold || (!server->cluster &&
-                 LARGER(change->id, change->past->token) >= arbiter_next_number(server->arbiter)))
-        return fail(failure, FAILURE_NO_HOLD, "%s never had that token", id.text);
-    if (server->cluster ? !cluster_may_reclaim(server, change->id)
-                        : !recovery_may_reclaim(server->run.saved, change->run))
-        return fail(failure, FAILURE_NO_HOLD, "%s has ended, or missed its grace period", id.text);
+    if (hold)
+        return fail_token(server, change, failure);
+    if (!(server->cluster ? cluster_check_reclaim : check_reclaim)(server, change, failure))
+        return false;
     return join(connection, failure) &&
            arbiter_restore(server->arbiter, connection->client, change->spec, change->past,
                            failure) &&
@@ -224,7 +238,11 @@ static enum verdict apply_in_cluster(struct connection *connection, const struct
     connection->server->actor = NULL;
     if (!is_made || kind == CHANGE_DROP || kind == CHANGE_ATTACH)
         return is_made ? VERDICT_DONE : VERDICT_FAILED;
-    return cluster_secure(connection, change->id, &connection->deferred.batch, failure);
+    connection->deferred.survives_store = kind == CHANGE_RELEASE || kind == CHANGE_FAIL;
+    enum verdict verdict =
+        cluster_secure(connection, change->id, &connection->deferred.batch, failure);
+    return verdict == VERDICT_FAILED && connection->deferred.survives_store ? VERDICT_DONE
+                                                                            : verdict;
 }
 
 enum verdict authority_apply(struct connection *connection, const struct change *change,

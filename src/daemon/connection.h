@@ -57,6 +57,7 @@ struct connection {
     /* In a cluster; see daemon/cluster/tunnel.h. */
     struct list tunnels;
     struct guest *guest; /* if it stands in for a client of another node */
+    uint32_t last_place; /* the node that its last request went to */
     bool lingers;        /* its end does not prove that its client has stopped */
 
     struct transport transport;

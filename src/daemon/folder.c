@@ -90,3 +90,21 @@ void folder_close(struct folder *folder)
         close(folder->fd);
     free(folder->path);
 }
+
+bool folder_check_unmarked(const struct folder *folder, struct failure *failure)
+{
+    return faccessat(folder->fd, NODE_MARK, F_OK, 0) != 0 ||
+           fail(failure, FAILURE_UNAVAILABLE,
+                "%s belongs to a node of a cluster, which is not running; start that with "
+                "--etcd, or remove " NODE_MARK " to use the folder for a single daemon",
+                folder->path);
+}
+
+bool folder_mark_as_node(const struct folder *folder, struct failure *failure)
+{
+    int mark = openat(folder->fd, NODE_MARK, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0644);
+    if (mark < 0)
+        return fail(failure, FAILURE_STORE, "cannot make " NODE_MARK " in %s: %m", folder->path);
+    close(mark);
+    return true;
+}

@@ -4,6 +4,7 @@
 #include "base/failure.h"
 
 #define SOCKET_NAME "allot.sock"
+#define NODE_MARK "allot.node"
 
 struct folder {
     char *path; /* absolute */
@@ -15,6 +16,12 @@ struct folder {
  * as FAILURE_BUSY if another one serves it. Call folder_close() either way. */
 bool folder_open(struct folder *folder, const char *path, struct failure *failure);
 void folder_close(struct folder *folder);
+
+/* A node marks its folder, and a daemon with no cluster refuses a marked one. Or a client that
+ * found the node down might start such a daemon, which would grant what the cluster has granted
+ * too. */
+bool folder_mark_as_node(const struct folder *folder, struct failure *failure);
+bool folder_check_unmarked(const struct folder *folder, struct failure *failure);
 
 /* Whether anything accepts connections on this socket. */
 bool socket_is_served(const char *path);

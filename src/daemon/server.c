@@ -162,7 +162,8 @@ static bool open_arbiter(struct server *server, struct failure *failure)
 /* The run begins last, so that a start that fails does not count as a crash. */
 bool server_open(struct server *server, struct failure *failure)
 {
-    if (!open_loop(server, failure) || !open_arbiter(server, failure) ||
+    if ((!server->settings->etcd && !folder_check_unmarked(&server->folder, failure)) ||
+        !open_loop(server, failure) || !open_arbiter(server, failure) ||
         !users_open(&server->users, server->settings->users, failure) ||
         !logins_open(server, failure) || !status_open(server, failure) ||
         !listeners_open(server, failure) || !store_open(server, on_commit, failure) ||

@@ -71,10 +71,11 @@ enum verdict cluster_secure(struct connection *connection, uint64_t id, uint64_t
 {
     struct server *server = connection->server;
     struct node *node = server->cluster->node;
+    const struct request *hold = arbiter_find(server->arbiter, id);
+    if (!hold && !*serial && !(*serial = node_save(node, id, NULL)))
+        return VERDICT_DONE; /* it has ended, and has no record to delete */
     if (!*serial) {
-        const struct request *hold = arbiter_find(server->arbiter, id);
-        if (!hold || !request_token(hold) ||
-            request_view(hold).ttl_us <= server->settings->grace_us)
+        if (!request_token(hold) || request_view(hold).ttl_us <= server->settings->grace_us)
             return VERDICT_DONE;
         if (!(*serial = node_save(node, id, failure)))
             return VERDICT_FAILED;
@@ -87,9 +88,18 @@ enum verdict cluster_secure(struct connection *connection, uint64_t id, uint64_t
     return VERDICT_LATER;
 }
 
-bool cluster_may_reclaim(const struct server *server, uint64_t id)
+bool cluster_check_reclaim(const struct server *server, const struct change *change,
+                           struct failure *failure)
 {
-    return node_may_reclaim(server->cluster->node, id);
+    const struct node *node = server->cluster->node;
+    uint64_t parent = change->spec->parent;
+    if (!node_may_reclaim(node, change->id))
+        return fail(failure, FAILURE_NO_HOLD, "%s has ended, or missed its grace period",
+                    hold_id_format(server->tag, change->id).text);
+    if (parent && !arbiter_find(server->arbiter, parent) && node_may_reclaim(node, parent))
+        return fail(failure, FAILURE_UNAVAILABLE, "its parent %s is not back yet; try again",
+                    hold_id_format(server->tag, parent).text);
+    return true;
 }
 
 /* ---- Connections that end ---- */

@@ -44,8 +44,6 @@ SSL_CTX *channel_make_tls(unsigned char secret[SECRET_SIZE])
         SSL_CTX_free(tls);
         return NULL;
     }
-    SSL_CTX_set_verify(tls, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_session_id_context(tls, (const unsigned char *)KEY_NAME, strlen(KEY_NAME));
     SSL_CTX_set_psk_server_callback(tls, give_key);
     SSL_CTX_set_psk_client_callback(tls, choose_key);
     SSL_CTX_set_session_cache_mode(tls, SSL_SESS_CACHE_OFF);
@@ -65,8 +63,10 @@ bool channel_open(struct channel *channel, struct event_base *events, int fd, SS
     };
     if (!transport_open(&channel->transport, fd, tls) || !channel->readable || !channel->writable)
         return false;
-    if (is_dialler)
+    if (is_dialler) {
         SSL_set_connect_state(channel->transport.tls);
+        SSL_set_verify(channel->transport.tls, SSL_VERIFY_PEER, NULL);
+    }
     return event_add(channel->readable, NULL) == 0;
 }
 

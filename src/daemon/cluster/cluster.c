@@ -254,6 +254,8 @@ bool cluster_open(struct server *server, struct failure *failure)
         !(cluster->links =
               links_open(server, (struct link_ports){follow_link, take_frame}, failure)))
         return false;
+    if (!folder_mark_as_node(&server->folder, failure))
+        return false;
     return (etcd_open(&cluster->etcd, cluster->gateway) &&
             presence_open(&cluster->presence, cluster->gateway)) ||
            fail_memory(failure);

@@ -45,7 +45,8 @@ enum verdict cluster_secure(struct connection *connection, uint64_t id, uint64_t
                             struct failure *failure);
 
 /* Whether a hold that the front does not have may be put back. */
-bool cluster_may_reclaim(const struct server *server, uint64_t id);
+bool cluster_check_reclaim(const struct server *server, const struct change *change,
+                           struct failure *failure);
 
 /* For a connection that is ending, before arbiter_disconnect(); it may take over the `client`. */
 void cluster_disconnect(struct connection *connection);

@@ -135,7 +135,10 @@ static void take_response(struct lane *lane, struct evhttp_request *response)
         fail(&lane->failure, FAILURE_NO_AUTH, "%s", message);
     else
         fail(&lane->failure, FAILURE_UNAVAILABLE, "%s%s", message,
-             strstr(message, "user name is empty") ? "; give --etcd-credentials FILE" : "");
+             !lane->gateway->access.login &&
+                     (strstr(message, "user name is empty") || strstr(message, "permission denied"))
+                 ? "; give --etcd-credentials FILE"
+                 : "");
     json_decref(json);
 }
 

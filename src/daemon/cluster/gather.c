@@ -61,9 +61,8 @@ void gather_begin(struct connection *connection, struct span command, share_merg
     for (size_t i = 0; i < count; i++) {
         struct share *share = &gathering->shares[i];
         share->node = node_member(cluster->node, i)->id;
-        share->is_awaited =
-            (share->node == node_self(cluster->node) || links_reach(cluster->links, share->node)) &&
-            tunnel_send(connection, share->node, command, EXPECTS_REPLY);
+        share->is_awaited = cluster_reaches(cluster, share->node) &&
+                            tunnel_send(connection, share->node, command, EXPECTS_REPLY);
         gathering->awaited_count += share->is_awaited;
     }
     connection_defer(connection, HOLDUP_DAEMON, answer);

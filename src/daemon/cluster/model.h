@@ -45,6 +45,11 @@ static inline bool cluster_is_member(const struct cluster *cluster)
     return cluster->node && node_member_count(cluster->node);
 }
 
+static inline bool cluster_reaches(const struct cluster *cluster, node_id id)
+{
+    return id == node_self(cluster->node) || links_reach(cluster->links, id);
+}
+
 /* ---- changes.c ---- */
 
 void changes_edited(void *cluster, uint64_t edit, const struct failure *failure);

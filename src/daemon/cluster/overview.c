@@ -1,5 +1,7 @@
 #include "daemon/cluster/overview.h"
 
+#include <inttypes.h>
+
 #include "base/memory.h"
 #include "daemon/status.h"
 
@@ -46,29 +48,32 @@ static void mark_answers(const struct node *node, json_t *daemon, const struct s
 
 /* ---- Putting the shares together ---- */
 
-/* Of a waiter, at one home; or at all of them. */
-struct standing {
-    uint64_t id, passes, flags;
-    const char *waits_for;
-};
-
 struct record {
     enum record_kind kind;
+    const char *name; /* of a resource, or "" */
+    uint64_t id;      /* of a waiter, or 0 */
     const char *json;
-    struct standing standing;
+    uint64_t holder_count, passes, flags;
+    const char *waits_for;
 };
 
 static bool take_record(struct reader *reader, struct record *record)
 {
     if (!reader_has_more(reader))
         return false;
-    *record = (struct record){.kind = (enum record_kind)take_at_most(reader, RECORD_STANDING)};
-    if (record->kind == RECORD_WAITER || record->kind == RECORD_STANDING)
-        record->standing.id = take_number(reader);
-    if (record->kind == RECORD_STANDING) {
-        record->standing.passes = take_number(reader);
-        record->standing.flags = take_number(reader);
-        record->standing.waits_for = take_optional_text(reader);
+    enum record_kind kind = (enum record_kind)take_at_most(reader, RECORD_STANDING);
+    *record = (struct record){kind, .name = ""};
+    if (kind == RECORD_RESOURCE || kind == RECORD_HOLDERS)
+        record->name = take_text(reader);
+    else if (kind != RECORD_HOLD)
+        record->id = take_number(reader);
+
+    if (kind == RECORD_HOLDERS) {
+        record->holder_count = take_number(reader);
+    } else if (kind == RECORD_STANDING) {
+        record->passes = take_number(reader);
+        record->flags = take_number(reader);
+        record->waits_for = take_optional_text(reader);
     } else {
         record->json = take_text(reader);
     }
@@ -78,38 +83,44 @@ static bool take_record(struct reader *reader, struct record *record)
 struct merging {
     const struct share *shares;
     size_t share_count;
-    struct buffer standings; /* by id */
+    struct buffer notes; /* the records with no JSON, sorted, and one for each subject */
     struct buffer *out;
 };
 
-static int compare_standings(const void *a, const void *b)
+static int compare_subjects(const void *left, const void *right)
 {
-    uint64_t first = ((const struct standing *)a)->id, second = ((const struct standing *)b)->id;
-    return (first > second) - (first < second);
+    const struct record *a = left, *b = right;
+    return a->id != b->id ? (a->id > b->id) - (a->id < b->id) : strcmp(a->name, b->name);
 }
 
-static void collect_standings(struct merging *merging)
+static void sum_notes(struct buffer *notes)
 {
-    struct buffer *all = &merging->standings;
-    struct record record;
-    for (size_t i = 0; i < merging->share_count; i++)
-        for (struct reader reader = {.rest = merging->shares[i].content};
-             take_record(&reader, &record);)
-            if (record.kind == RECORD_STANDING)
-                buffer_add(all, &record.standing, sizeof record.standing);
-    if (!all->length)
-        return;
-    struct standing *items = (struct standing *)all->bytes, *last = items;
-    size_t count = all->length / sizeof *items;
-    qsort(items, count, sizeof *items, compare_standings);
-    for (const struct standing *item = items + 1; item < items + count; item++) {
-        if (item->id != last->id)
+    struct record *items = (struct record *)notes->bytes, *last = items;
+    size_t count = notes->length / sizeof *items;
+    qsort(items, count, sizeof *items, compare_subjects);
+    for (const struct record *item = items + 1; item < items + count; item++) {
+        if (compare_subjects(item, last) != 0) {
             *++last = *item;
+            continue;
+        }
+        last->holder_count += item->holder_count;
         last->passes = LARGER(last->passes, item->passes);
         last->flags |= item->flags;
         last->waits_for = last->waits_for ? last->waits_for : item->waits_for;
     }
-    all->length = (size_t)(last + 1 - items) * sizeof *items;
+    notes->length = (size_t)(last + 1 - items) * sizeof *items;
+}
+
+static void collect_notes(struct merging *merging)
+{
+    for (size_t i = 0; i < merging->share_count; i++) {
+        struct reader reader = {.rest = merging->shares[i].content};
+        for (struct record record; take_record(&reader, &record);)
+            if (!record.json)
+                buffer_add(&merging->notes, &record, sizeof record);
+    }
+    if (merging->notes.length)
+        sum_notes(&merging->notes);
 }
 
 static const char *spell_flag(uint64_t flag)
@@ -117,38 +128,42 @@ static const char *spell_flag(uint64_t flag)
     return flag ? "true" : "false";
 }
 
-/* In place of the closing brace. */
-static void add_standing(struct merging *merging, const struct standing *waiter)
+static void add_standing(struct buffer *out, const struct record *note)
 {
-    const struct standing *found =
-        bsearch(waiter, buffer_text(&merging->standings),
-                merging->standings.length / sizeof *waiter, sizeof *waiter, compare_standings);
-    found = found ? found : waiter;
-    struct buffer *out = merging->out;
-    out->length -= out->length > 0;
     buffer_printf(out,
-                  ",\"passes\":%llu,\"overdue\":%s,\"setting_aside\":%s,\"needs_drained\":%s,"
-                  "\"waits_for\":",
-                  (unsigned long long)found->passes, spell_flag(found->flags & STANDING_OVERDUE),
-                  spell_flag(found->flags & STANDING_SETS_ASIDE),
-                  spell_flag(found->flags & STANDING_NEEDS_DRAINED));
-    status_json_write(out, status_json_text(found->waits_for));
-    buffer_add_text(out, "}");
+                  ",\"passes\":%" PRIu64 ",\"overdue\":%s,\"setting_aside\":%s,"
+                  "\"needs_drained\":%s,\"waits_for\":",
+                  note->passes, spell_flag(note->flags & STANDING_OVERDUE),
+                  spell_flag(note->flags & STANDING_SETS_ASIDE),
+                  spell_flag(note->flags & STANDING_NEEDS_DRAINED));
+    status_json_write(out, status_json_text(note->waits_for));
+}
+
+/* What other nodes know of it goes in before its closing brace. */
+static void add_item(struct merging *merging, const struct record *item)
+{
+    const struct record *note =
+        bsearch(item, buffer_text(&merging->notes), merging->notes.length / sizeof *item,
+                sizeof *item, compare_subjects);
+    note = note ? note : item;
+    buffer_add(merging->out, item->json, strlen(item->json) - (*item->json != '\0'));
+    if (item->kind == RECORD_RESOURCE)
+        buffer_printf(merging->out, ",\"holders\":%" PRIu64, note->holder_count);
+    else if (item->kind == RECORD_WAITER)
+        add_standing(merging->out, note);
+    buffer_add_text(merging->out, "}");
 }
 
 static void add_items(struct merging *merging, enum record_kind kind)
 {
     const char *separator = "";
-    struct record record;
     for (size_t i = 0; i < merging->share_count; i++) {
-        for (struct reader reader = {.rest = merging->shares[i].content};
-             take_record(&reader, &record);) {
+        struct reader reader = {.rest = merging->shares[i].content};
+        for (struct record record; take_record(&reader, &record);) {
             if (record.kind != kind)
                 continue;
             buffer_add_text(merging->out, separator);
-            buffer_add_text(merging->out, record.json);
-            if (kind == RECORD_WAITER)
-                add_standing(merging, &record.standing);
+            add_item(merging, &record);
             separator = ",";
         }
     }
@@ -162,7 +177,7 @@ bool overview_merge(struct connection *connection, const struct share *shares, s
     struct merging merging = {shares, count, .out = &status.out};
     json_t *daemon = status_describe_daemon(server);
     mark_answers(server->cluster->node, daemon, shares, count);
-    collect_standings(&merging);
+    collect_notes(&merging);
 
     status_json_begin(&status, daemon);
     add_items(&merging, RECORD_RESOURCE);
@@ -172,12 +187,12 @@ bool overview_merge(struct connection *connection, const struct share *shares, s
     add_items(&merging, RECORD_WAITER);
     buffer_add_text(&status.out, "]}");
 
-    bool is_whole = status.out.failed || merging.standings.failed
+    bool is_whole = status.out.failed || merging.notes.failed
                         ? fail_memory(failure)
                         : connection_check_buffer(connection, status.out.length, failure);
     if (is_whole)
         resp_add_bytes(&connection->output, status.out.bytes, status.out.length);
-    buffer_free(&merging.standings);
+    buffer_free(&merging.notes);
     status_json_free(&status);
     return is_whole;
 }

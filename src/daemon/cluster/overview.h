@@ -7,7 +7,8 @@
 
 /* Each is followed by what its comment lists. */
 enum record_kind {
-    RECORD_RESOURCE, /* its JSON */
+    RECORD_RESOURCE, /* its name, and its JSON without the number of holders */
+    RECORD_HOLDERS,  /* a resource's name, and how many of this node's requests hold it */
     RECORD_HOLD,     /* its JSON */
     RECORD_WAITER,   /* its id, and its JSON without what a standing says */
     RECORD_STANDING, /* a waiter's id, its passes, STANDING flags, and what it waits for */

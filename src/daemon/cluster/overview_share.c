@@ -8,6 +8,7 @@ enum {
 
 enum stage {
     STAGE_RESOURCES,
+    STAGE_HOLDERS,
     STAGE_PARTS,
     STAGE_REQUESTS,
     STAGE_DONE,
@@ -21,10 +22,10 @@ struct sharing {
 };
 
 /* Takes over `item`, and adds one key to it. */
-static void put_json(struct sharing *sharing, json_t *item, const char *key)
+static void put_json(struct sharing *sharing, json_t *item, const char *key, const char *value)
 {
     char *text = NULL;
-    if (json_object_set_new(item, key, status_json_text(sharing->server->settings->node)) == 0)
+    if (json_object_set_new(item, key, status_json_text(value)) == 0)
         text = json_dumps(item, JSON_COMPACT | JSON_REAL_PRECISION(15));
     sharing->out.failed |= !text;
     put_text(&sharing->out, text);
@@ -36,11 +37,31 @@ static void put_resource(void *context, const struct resource *resource)
 {
     struct sharing *sharing = context;
     const struct node *node = sharing->server->cluster->node;
-    const struct member *home = node_home(node, resource_view(resource).name);
-    if (!home || home->id != node_self(node))
+    struct resource_view view = resource_view(resource);
+    const struct member *home = node_home(node, view.name), *reporter = home;
+    if (home && view.definition && view.definition->overbook) {
+        reporter = node_member(node, 0); /* whose front plans its turns */
+        resource = arbiter_find_resource(sharing->server->arbiter, view.name);
+    }
+    if (!resource || !reporter || reporter->id != node_self(node))
         return;
+    json_t *item = status_json_resource(resource);
+    json_object_del(item, "holders");
     put_number(&sharing->out, RECORD_RESOURCE);
-    put_json(sharing, status_json_resource(resource), "home");
+    put_text(&sharing->out, view.name);
+    put_json(sharing, item, "home", home->name);
+}
+
+/* A home would count offers, and all who share a sub-token as one. */
+static void put_holders(void *context, const struct resource *resource)
+{
+    struct buffer *out = &((struct sharing *)context)->out;
+    struct resource_view view = resource_view(resource);
+    if (!view.holder_count)
+        return;
+    put_number(out, RECORD_HOLDERS);
+    put_text(out, view.name);
+    put_number(out, view.holder_count);
 }
 
 static void put_standing(void *context, const struct request *part)
@@ -71,7 +92,7 @@ static void put_request(void *context, const struct request *request)
         for (size_t i = 0; i < COUNT_OF(standing_keys); i++)
             json_object_del(item, standing_keys[i]);
     }
-    put_json(sharing, item, "node");
+    put_json(sharing, item, "node", sharing->server->settings->node);
 }
 
 static void step(struct sharing *sharing)
@@ -81,6 +102,8 @@ static void step(struct sharing *sharing)
     uint64_t *cursor = &sharing->cursor;
     if (sharing->stage == STAGE_RESOURCES)
         *cursor = arbiter_scan_resources(home, *cursor, put_resource, sharing);
+    else if (sharing->stage == STAGE_HOLDERS)
+        *cursor = arbiter_scan_resources(front, *cursor, put_holders, sharing);
     else if (sharing->stage == STAGE_PARTS)
         *cursor = arbiter_scan_requests(home, *cursor, put_standing, sharing);
     else

@@ -27,13 +27,14 @@ struct route {
     enum expects expects;
     bool is_always_safe; /* it promises nothing, so a node that is not valid may run it */
     bool may_block;
+    bool makes_holder;
     command_handler *share; /* for EVERYWHERE: what a guest runs in place of the command */
     share_merger *merge;
 };
 
 /* Any other command concerns only its connection or its node. */
 static const struct route ROUTES[] = {
-    {"ACQUIRE", BY_CLAIMS, EXPECTS_TO_STAY, .may_block = true},
+    {"ACQUIRE", BY_CLAIMS, EXPECTS_TO_STAY, .may_block = true, .makes_holder = true},
     {"DROP", WITH_REQUEST, EXPECTS_NOTHING, .is_always_safe = true},
     {"RELEASE", WITH_REQUEST, EXPECTS_REPLY, .is_always_safe = true},
     {"RENEW", WITH_REQUEST, .expects = EXPECTS_REPLY},
@@ -43,8 +44,8 @@ static const struct route ROUTES[] = {
     {"HOLD", WITH_REQUEST, .expects = EXPECTS_REPLY},
     {"REVOKE", WITH_REQUEST, .expects = EXPECTS_REPLY},
     {"WATCH", WITH_REQUEST, EXPECTS_REPLY, .may_block = true},
-    {"ATTACH", WITH_REQUEST, .expects = EXPECTS_TO_STAY},
-    {"RECLAIM", WITH_REQUEST, .expects = EXPECTS_TO_STAY},
+    {"ATTACH", WITH_REQUEST, EXPECTS_TO_STAY, .makes_holder = true},
+    {"RECLAIM", WITH_REQUEST, EXPECTS_TO_STAY, .makes_holder = true},
     {"TURN", WITH_REQUEST, EXPECTS_TO_STAY, .may_block = true},
     {"DONE", WITH_REQUEST, EXPECTS_TO_STAY, .may_block = true},
     {"MEET", AT_OLDEST, EXPECTS_TO_STAY, .may_block = true},
@@ -91,24 +92,39 @@ static bool is_overbooked(const struct arbiter *front, const char *name)
     return definition && definition->overbook;
 }
 
-/* A request goes where its parent is. All holders of an overbooked counter go to one node, since a
- * turn is planned among them all. */
-static node_id place_request(struct cluster *cluster, struct resp_words words)
+/* A request stays with its client's node, unless it must be in the same front as another:
+ * - as its parent, or as the holds that it is nested under;
+ * - as all holders of an overbooked counter, among whom each turn is planned;
+ * - as an earlier sending of itself, if that may be a long lease which nobody knows the id of. */
+static node_id place_spec(const struct connection *connection, const struct request_words *request)
+{
+    const struct server *server = connection->server;
+    const struct cluster *cluster = server->cluster;
+    const struct request_spec *spec = &request->spec;
+    const struct member *owner = spec->parent ? node_owner(cluster->node, spec->parent) : NULL;
+    node_id self = node_self(cluster->node), oldest = node_member(cluster->node, 0)->id;
+    if (owner)
+        return owner->id;
+    for (size_t i = 0; i < spec->claim_count; i++)
+        if (is_overbooked(server->arbiter, spec->claims[i].name))
+            return oldest;
+
+    node_id best = self;
+    if (spec->under_client)
+        best = connection->last_place;
+    else if (request->nonce.text && spec->ttl_us > server->settings->grace_us)
+        best = oldest;
+    return !connection->guest && cluster_reaches(cluster, best) ? best : self;
+}
+
+static node_id place_request(const struct connection *connection, struct resp_words words)
 {
     struct failure failure;
-    struct call call = {cluster->server, NULL, "", words, &failure};
+    struct call call = {connection->server, NULL, "", words, &failure};
     struct request_words request;
-    node_id place = node_self(cluster->node);
-    if (request_words_parse(&request, &call, false)) {
-        const struct request_spec *spec = &request.spec;
-        for (size_t i = 0; i < spec->claim_count; i++)
-            if (is_overbooked(cluster->server->arbiter, spec->claims[i].name))
-                place = node_member(cluster->node, 0)->id;
-        if (spec->parent) {
-            const struct member *owner = node_owner(cluster->node, spec->parent);
-            place = owner ? owner->id : place;
-        }
-    }
+    node_id place = request_words_parse(&request, &call, false)
+                        ? place_spec(connection, &request)
+                        : node_self(connection->server->cluster->node);
     request_words_free(&request);
     return place;
 }
@@ -122,12 +138,14 @@ static node_id place_id(const struct cluster *cluster, struct resp_word word)
 }
 
 /* 0 if this node has not yet heard of the one that it would be. */
-static node_id place(struct cluster *cluster, const struct route *route, struct resp_words words)
+static node_id place(const struct connection *connection, const struct route *route,
+                     struct resp_words words)
 {
+    const struct cluster *cluster = connection->server->cluster;
     if (route->where == WITH_REQUEST)
         return place_id(cluster, resp_next_word(&words));
     if (route->where == BY_CLAIMS)
-        return place_request(cluster, words);
+        return place_request(connection, words);
     return route->where == AT_OLDEST ? node_member(cluster->node, 0)->id : node_self(cluster->node);
 }
 
@@ -139,7 +157,9 @@ static node_id choose(struct connection *connection, const struct route *route,
     struct cluster *cluster = connection->server->cluster;
     if (!cluster_is_member(cluster))
         return cluster_check_valid(cluster, failure);
-    node_id to = place(cluster, route, words);
+    node_id to = place(connection, route, words);
+    if (route->makes_holder)
+        connection->last_place = to;
     if (to == node_self(cluster->node))
         return route->is_always_safe || cluster_check_valid(cluster, failure) ? to : 0;
     if (!to)
