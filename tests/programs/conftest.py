@@ -12,6 +12,7 @@ import pytest
 
 from harness import Daemon, is_running, reserve_port, wait_until
 from jobs import Cli
+from nodes import Cluster, Etcd
 
 SANITIZERS = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
 
@@ -91,3 +92,20 @@ def own_cli(sandbox):
     """The allot command, with no daemon but the one that it starts."""
     with Cli(sandbox) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def shared_etcd(tmp_path_factory):
+    with reserve_port() as first, reserve_port() as second:
+        ports = [first.getsockname()[1], second.getsockname()[1]]
+        etcd = Etcd.alone(tmp_path_factory.mktemp("etcd"), ports.pop)
+        try:
+            yield etcd.start().wait()
+        finally:
+            etcd.kill()
+
+
+@pytest.fixture
+def cluster(shared_etcd, sandbox, free_port, make_daemon):
+    """cluster.start("abc") gives three nodes, on keys of their own in an etcd that tests share."""
+    return Cluster(shared_etcd, f"/{sandbox.name}/", make_daemon, free_port)
