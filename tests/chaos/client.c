@@ -2,7 +2,7 @@
  * it records what it was told in the file `history`, whose lines history.py explains.
  *
  *   chaos_client loop   SEED LONGEST_MS TTL_MS REQUEST...   asks for these through liballot
- *   chaos_client leases SEED LONGEST_MS TTL_MS              takes leases and leaves them in force
+ *   chaos_client leases SEED LONGEST_MS TTL_MS REQUEST...   leaves leases on new names in force
  *   chaos_client job    SEED LONGEST_MS TTL_MS REQUEST      is the command of an `allot run` */
 #include <allot.h>
 #include <err.h>
@@ -182,8 +182,8 @@ static void run_as_job(struct actor *actor, const char *request)
 
 int main(int argc, char **argv)
 {
-    if (argc < 5)
-        errx(64, "usage: loop|leases|job SEED LONGEST_MS TTL_MS [REQUEST]...");
+    if (argc < 6)
+        errx(64, "usage: loop|leases|job SEED LONGEST_MS TTL_MS REQUEST...");
     struct actor actor = {
         .seed = atol(argv[2]), .longest_ms = atol(argv[3]), .ttl_ms = atol(argv[4])};
     actor.random.state = actor.seed;
@@ -194,11 +194,14 @@ int main(int argc, char **argv)
     sigaction(SIGCONT, &(struct sigaction){.sa_handler = note_thaw}, NULL);
     while (!succeeded(allot_open(NULL, &actor.client)))
         usleep(STEP_US);
+    const char *request = argv[argc - 1];
     for (pid_t driver = getppid(); getppid() == driver;) {
+        if (draw(&actor, 2)) /* else a kept lock is taken again after a pause */
+            request = argv[5 + draw(&actor, argc - 5)];
         if (strcmp(argv[1], "leases") == 0)
             leave_lease(&actor);
         else
-            take_turn(&actor, argv[5 + draw(&actor, argc - 5)]);
+            take_turn(&actor, request);
         usleep(draw(&actor, actor.longest_ms * 100));
     }
     allot_close(actor.client);

@@ -1,35 +1,89 @@
-/* The flags page. The input is read as one answer, and as a series of messages, each after a byte
- * with its size. Those go on to an arbiter, since the daemon leaves their meaning to it. */
+/* The flags page. The input is read as one answer, and as what a client writes: messages, each
+ * after a byte with its size, and scribbles on the flags of its kept locks. Those go on to an
+ * arbiter, since the daemon leaves their meaning to it. */
 #include "fuzz.h"
 #include "wire/page.h"
+
+struct served {
+    struct world world;
+    struct lender lender;
+    struct lent_keep keeps[KEEPS_PER_CLIENT];
+    struct keep_flags flags[KEEPS_PER_CLIENT];
+    uint64_t other_hold; /* which is not the client's to release */
+};
 
 static void check_round_trip(const struct page_message *message)
 {
     unsigned char bytes[PAGE_MESSAGE_BYTES];
     struct page_message again;
-    size_t size = page_encode_ask(bytes, &message->spec, message->sleeps_until_grant);
+    size_t size =
+        page_encode_ask(bytes, &message->spec, message->sleeps_until_grant, message->wish);
     INVARIANT(size && page_decode_message(&again, bytes, size));
     const struct request_spec *a = &message->spec, *b = &again.spec;
     INVARIANT(a->priority == b->priority && a->wait_us == b->wait_us &&
               a->expect_us == b->expect_us && a->under_client == b->under_client &&
-              a->claim_count == b->claim_count);
+              a->claim_count == b->claim_count && message->wish.count == again.wish.count);
     check_same_text(a->owner, b->owner);
     for (size_t i = 0; i < a->claim_count; i++)
         check_same_claim(&a->claims[i], &b->claims[i]);
 }
 
-static void take_message(struct world world, const uint8_t *bytes, size_t size)
+static void ask(struct served *served, const struct page_message *message)
+{
+    struct failure failure = {0};
+    uint64_t id = lender_ask(&served->lender, served->world.client, &message->spec, &failure);
+    const struct request *request = id ? arbiter_find(served->world.arbiter, id) : NULL;
+    if (!id)
+        check_failure(&failure);
+    else if (request && request_token(request) && message->wish.count)
+        lender_lend(&served->lender, &served->keeps[message->wish.place], &message->spec, id,
+                    message->wish.count);
+}
+
+static void take_message(struct served *served, const uint8_t *bytes, size_t size)
 {
     struct page_message message;
     unsigned char *copy = (unsigned char *)exact_copy(bytes, size);
     bool is_good = page_decode_message(&message, copy, size);
     if (is_good && message.verb == PAGE_ASK) {
         check_round_trip(&message);
-        world_ask(world, &message.spec);
-    } else if (is_good && message.verb == PAGE_RELEASE) {
-        arbiter_release(world.arbiter, message.number, CAUSE_RELEASED, NULL);
+        ask(served, &message);
+    } else if (is_good && message.verb == PAGE_RELEASE && message.number != served->other_hold) {
+        lender_recall_id(&served->lender, message.number);
+        arbiter_release(served->world.arbiter, message.number, CAUSE_RELEASED, NULL);
     }
     free(copy);
+}
+
+static void scribble(struct keep_flags *flags, const uint8_t *bytes, size_t size)
+{
+    int64_t since_us = 0;
+    memcpy(&since_us, bytes, size);
+    flags->flag = (uint8_t)since_us;
+    flags->since_us = since_us;
+}
+
+static void serve(const uint8_t *bytes, size_t size)
+{
+    struct world world = world_create();
+    struct served served = {world, {.arbiter = world.arbiter}, .other_hold = 0};
+    struct request_spec other = {&(struct claim_spec){.name = "o"}, .claim_count = 1};
+    struct client *other_client = arbiter_connect(world.arbiter, &(struct identity){0}, NULL);
+    served.other_hold = arbiter_ask(world.arbiter, other_client, &other, NULL);
+    for (size_t i = 0; i < KEEPS_PER_CLIENT; i++)
+        served.keeps[i].keep.flags = &served.flags[i];
+
+    for (size_t at = 0, length; at < size; at += 1 + length) {
+        bool is_message = bytes[at] <= PAGE_MESSAGE_BYTES;
+        length = SMALLER(is_message ? bytes[at] : sizeof(int64_t), size - at - 1);
+        if (is_message)
+            take_message(&served, bytes + at + 1, length);
+        else
+            scribble(&served.flags[bytes[at] % KEEPS_PER_CLIENT], bytes + at + 1, length);
+    }
+    lender_recall_all(&served.lender);
+    INVARIANT(arbiter_release(world.arbiter, served.other_hold, CAUSE_RELEASED, NULL));
+    world_destroy(world);
 }
 
 static void take_answer(const uint8_t *bytes, size_t size)
@@ -46,11 +100,6 @@ static void take_answer(const uint8_t *bytes, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     take_answer(bytes, size);
-    struct world world = world_create();
-    for (size_t at = 0, length; at < size; at += 1 + length) {
-        length = SMALLER(SMALLER(bytes[at], size - at - 1), (size_t)PAGE_MESSAGE_BYTES);
-        take_message(world, bytes + at + 1, length);
-    }
-    world_destroy(world);
+    serve(bytes, size);
     return 0;
 }
