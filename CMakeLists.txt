@@ -11,12 +11,20 @@ include(cmake/Compiler.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
-foreach(part src/base src/core src/format src/cluster src/wire src/client src/daemon src/cli src/sim
-        examples)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-        add_subdirectory(${part})
+foreach(part base core format cluster wire client daemon cli)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt)
+        add_subdirectory(src/${part})
     endif()
 endforeach()
+
+# A project that builds this one as a part of itself wants the library, and a daemon for it.
+if(PROJECT_IS_TOP_LEVEL)
+    add_subdirectory(src/sim)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
+        add_subdirectory(examples)
+    endif()
+    add_subdirectory(packaging)
+endif()
 
 if(ALLOT_TESTS)
     enable_testing()

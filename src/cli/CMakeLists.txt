@@ -5,4 +5,3 @@ target_link_libraries(allot_command PRIVATE allot_client allot_yaml)
 
 # Bound once, before the fork, rather than by the front and the keeper each.
 target_link_options(allot_command PRIVATE -Wl,-z,now)
-install(TARGETS allot_command)

@@ -3,6 +3,7 @@
 #include <sysexits.h>
 
 #include "base/memory.h"
+#include "cli/complete.h"
 #include "cli/job/keeper.h"
 #include "cli/output.h"
 
@@ -59,7 +60,9 @@ bool call_parse_line(struct call *call, struct command_line *line)
     if (!options_parse(&whole, call->words, &call->failure))
         return false;
     line->rest = whole.rest;
-    if (whole.wants_help)
+    if (call->completion)
+        complete_options(call, &whole);
+    else if (whole.wants_help)
         print_help(call, &whole);
     return !whole.wants_help && check_operands(call);
 }

@@ -22,6 +22,7 @@ struct call {
     const char *server;
     struct word_list operands;
     allot_client *client;
+    struct completion *completion; /* set while a shell asks what may come next */
 
     struct failure failure;
     bool is_quiet;   /* the failure goes unreported */
@@ -38,6 +39,10 @@ struct command {
     const char *details;  /* lines of up to 80 columns */
     const char *examples; /* the same */
 };
+
+/* The commands in the order of the help, or by name. NULL if there is none. */
+const struct command *command_at(size_t index);
+const struct command *command_find(const char *name);
 
 /* Reads the options of `line`, --server and --help. Unless `line` reads the operands itself, they
  * are counted and left in the call. After printing the help it returns false with no failure. */

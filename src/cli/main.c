@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/complete.h"
 #include "cli/output.h"
 
 extern const struct command run_command, turn_command, flow_command, meet_command;
@@ -60,15 +61,25 @@ static bool print_version(struct call *call)
     return output_write(&out, &call->failure);
 }
 
+const struct command *command_at(size_t index)
+{
+    return index < COUNT_OF(commands) ? commands[index].command : NULL;
+}
+
+const struct command *command_find(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(commands[i].command->name, name) == 0)
+            return commands[i].command;
+    return NULL;
+}
+
 static bool run_named(struct call *call, const char *name, char **words)
 {
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(commands[i].command->name, name) == 0) {
-            call->command = commands[i].command;
-            call->words = words;
-            return call->command->run(call);
-        }
-    }
+    call->command = command_find(name);
+    call->words = words;
+    if (call->command)
+        return call->command->run(call);
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         suggestion_consider(&suggestion, commands[i].command->name);
@@ -83,6 +94,8 @@ static bool dispatch(struct call *call, char **words)
 {
     static const struct option_row version_option = {'V',         "version", NULL,
                                                      option_flag, 0,         "show the version"};
+    if (words[0] && strcmp(words[0], "--complete") == 0)
+        return complete(call, words + 1);
     bool wants_version = false;
     struct option_table tables[] = {{&server_option, 1, call},
                                     {&version_option, 1, &wants_version}};

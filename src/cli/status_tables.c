@@ -118,7 +118,9 @@ static void write_use(struct buffer *cell, json_t *resource, const char *key)
     long long members = field_number(resource, "members");
     long long room = members ? members : field_number(resource, "units");
     long long holders = field_number(resource, "holders"), used = field_number(resource, key);
-    if (json_is_object(json_object_get(resource, "turns")))
+    if (field_flag(resource, "drained") && !holders && !used)
+        buffer_add_text(cell, "out of use");
+    else if (json_is_object(json_object_get(resource, "turns")))
         buffer_printf(cell, "%lld share %lld", holders, room);
     else if (room && (used || !holders))
         buffer_printf(cell, "%lld of %lld", used, room);

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "daemon/detach.h"
+#include "daemon/notify.h"
 #include "daemon/secret.h"
 #include "daemon/server.h"
 
@@ -36,6 +37,8 @@ static int serve(const struct settings *settings, int starter)
         detach_fully(&server.folder);
     if (starter >= 0)
         detach_report(starter, exit_code);
+    else if (is_open)
+        notify_ready();
     if (is_open && !server_run(&server, &failure))
         exit_code = report(&failure);
     server_close(&server);

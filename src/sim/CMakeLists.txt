@@ -4,4 +4,3 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(allot-sim ${sources})
 target_link_libraries(allot-sim PRIVATE $<TARGET_NAME_IF_EXISTS:allot_cluster> allot_yaml
                       ${CSV_LIBRARY})
-install(TARGETS allot-sim)

@@ -64,14 +64,13 @@ class Job(subprocess.Popen):
 
 
 class Terminal:
-    """An interactive bash on a pty of its own."""
+    """An interactive shell on a pty of its own."""
 
-    def __init__(self, folder, env):
+    def __init__(self, words, folder, env):
         self.master, slave = os.openpty()
         self.unread = ""
         self.shell = subprocess.Popen(
-            ["bash", "--norc", "--noprofile", "--noediting", "-i"],
-            stdin=slave, stdout=slave, stderr=slave, cwd=folder, start_new_session=True,
+            words, stdin=slave, stdout=slave, stderr=slave, cwd=folder, start_new_session=True,
             env={**env, "PS1": "prompt> ", "TERM": "dumb", "LC_ALL": "C"},
             preexec_fn=self._take_terminal,
         )
@@ -187,9 +186,9 @@ class Cli:
 
         self._cleanup.callback(end)
 
-    def terminal(self):
+    def terminal(self, words=("bash", "--norc", "--noprofile", "--noediting", "-i")):
         # The leak check stops a process with SIGSTOP, and hangs if the SIGCONT of `fg` undoes that.
         unchecked = {"ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
-        terminal = Terminal(self.folder, {**self.env, **unchecked})
+        terminal = Terminal(words, self.folder, {**self.env, **unchecked})
         self._cleanup.callback(terminal.close)
         return terminal

@@ -1,0 +1,81 @@
+"""The manual says what the product does: its recipes run, and it has every option."""
+import re
+import subprocess
+
+import pytest
+
+from harness import ALLOTD, ROOT
+
+DOCS = ROOT / "docs"
+RECIPES = {part.partition("\n")[0]: part
+           for part in (DOCS / "recipes.md").read_text().split("\n## ")[1:]}
+
+# The readers' own programs. A suite fails if its port is in use, or if the database is shared with
+# the migrations.
+PROGRAMS = {
+    "train": "echo training on $CUDA_VISIBLE_DEVICES",
+    "load": "echo loading $1 on $CUDA_VISIBLE_DEVICES",
+    "ask": "echo asking on $CUDA_VISIBLE_DEVICES",
+    "flash": 'echo flashing $1 through $SERIAL\n'
+             '[ $1 != broken-image ] || { echo the board does not boot; exit 1; }',
+    "check": "echo checking $SERIAL",
+    "backup": "echo backing up",
+    "suite": 'mode=-s; [ $1 != migrations ] || mode=-x\n'
+             'flock -n port-${PORT:?} flock -n $mode db sleep 0.1 && echo $1 passed >> results',
+}
+
+
+@pytest.fixture
+def reader(own_cli):
+    for name, script in PROGRAMS.items():
+        (own_cli.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (own_cli.folder / name).chmod(0o755)
+    return own_cli
+
+
+def follow(reader, text):
+    """Saves each block that is no transcript under the last file name before it, and runs the rest
+    in one shell. In what a command prints, ... stands for any part of a line."""
+    script, expected = "exec 2>&1\n", ""
+    for prose, kind, block in re.findall(r"(?s)(.*?)```(\w+)\n(.*?)```", text):
+        if kind != "console":
+            name = re.findall(r"`(\S+\.(?:yaml|sh|conf))`", prose)[-1]
+            path = reader.folder / name.replace("~", "home")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(block)
+            path.chmod(0o600)
+            continue
+        for line in block.splitlines():
+            script += f"echo '$'\n{line[2:]}\n" if line.startswith("$ ") else ""
+            expected += "$\n" if line.startswith("$ ") else f"{line}\n"
+    printed = reader.spawn(["bash", "-c", script]).finish()
+    assert expected and re.fullmatch(re.escape(expected).replace(r"\.\.\.", ".*"), printed), printed
+
+
+@pytest.mark.parametrize("title", [title for title in RECIPES if "cron" not in title])
+def test_recipe(reader, title):
+    follow(reader, RECIPES[title])
+
+
+def test_the_recipe_for_cron(reader, make_daemon, free_port):
+    folder, port = reader.folder / "home/.config/allot", free_port()
+    folder.mkdir(parents=True)
+    subprocess.run("openssl req -x509 -newkey ed25519 -nodes -subj /CN=allot -keyout key.pem"
+                   " -addext subjectAltName=IP:127.0.0.1 -out cert.pem &&"
+                   f" echo correct-horse-battery | '{ALLOTD}' --hash-secret cron > users",
+                   shell=True, cwd=folder, check=True, capture_output=True)
+    daemon = make_daemon("--listen", f"tls://127.0.0.1:{port}", "--users", folder / "users",
+                         "--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem").start()
+    del reader.env["ALLOT_DIR"]
+    text = RECIPES["One cron job across many servers"]
+    follow(reader, text.replace("locks.example.org:7420", f"127.0.0.1:{port}"))
+    assert [hold["user"] for hold in daemon.status()["holds"]] == ["cron"]
+
+
+def test_the_manual_has_every_command_and_option(own_cli):
+    manual = "".join(path.read_text() for path in DOCS.glob("*.md"))
+    for name in re.findall(r"^  ([a-z]+)  +\w", own_cli("--help"), re.MULTILINE):
+        assert f"`{name}`" in manual or f"allot {name}" in manual
+        for option in re.findall(r"^--([\w-]+)", own_cli("--complete", name, "-"), re.MULTILINE):
+            assert (f"`{option}`" if name == "define" else f"--{option}") in manual or \
+                option == "server", name
