@@ -1,6 +1,6 @@
 # A program whose start must be quick sets the property LOADS_ONLY_LIBC, and gets the archives.
-find_library(JANSSON_ARCHIVE libjansson.a REQUIRED)
-find_library(YAML_ARCHIVE libyaml.a REQUIRED)
+find_library(JANSSON_ARCHIVE NAMES libjansson.a jansson REQUIRED)
+find_library(YAML_ARCHIVE NAMES libyaml.a yaml REQUIRED)
 set(wants_archives $<BOOL:$<TARGET_PROPERTY:LOADS_ONLY_LIBC>>)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)

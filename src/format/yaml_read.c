@@ -19,6 +19,7 @@ struct bulk {
 struct reader {
     yaml_parser_t parser;
     const char *text;
+    size_t length;
     struct yaml_file *file;
     json_t *anchors;  /* each name's [node, nodes, text, depth] */
     struct bulk read; /* so far; `depth` is the deepest within the node that is being read */
@@ -26,21 +27,46 @@ struct reader {
     struct failure *failure;
 };
 
+static size_t line_at(const char *text, size_t offset)
+{
+    size_t line = 1;
+    for (size_t i = 0; i < offset; i++)
+        line += text[i] == '\n';
+    return line;
+}
+
+/* Text from a web page has them after colons and as indentation. They cannot be seen, and the
+ * parser may trip only on a later line. */
+static bool blame_no_break_space(struct reader *reader)
+{
+    const char *found = memmem(reader->text, reader->length, ":\u00a0", 3);
+    found = found ? found : memmem(reader->text, reader->length, "\n\u00a0", 3);
+    size_t line = found ? line_at(reader->text, (size_t)(found + 1 - reader->text)) : SIZE_MAX;
+    if (line > reader->line)
+        return false;
+    reader->line = line;
+    return true;
+}
+
 static bool fail_syntax(struct reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
     if (parser->error == YAML_MEMORY_ERROR)
         return fail_memory(reader->failure);
     if (parser->error == YAML_READER_ERROR) {
-        reader->line = 1;
-        for (size_t i = 0; i < parser->problem_offset; i++)
-            reader->line += reader->text[i] == '\n';
+        reader->line = line_at(reader->text, parser->problem_offset);
         return fail(reader->failure, FAILURE_INVALID, "%s; save the file as plain UTF-8 text",
                     parser->problem);
     }
     reader->line = parser->problem_mark.line + 1;
     if (parser->buffer.pointer < parser->buffer.last && *parser->buffer.pointer == '\t')
         return fail(reader->failure, FAILURE_INVALID, "YAML allows no tab here; use spaces");
+    if (parser->buffer.pointer < parser->buffer.last && *parser->buffer.pointer == '`')
+        return fail(reader->failure, FAILURE_INVALID,
+                    "YAML allows no ` here; remove a code fence, or quote the text");
+    if (blame_no_break_space(reader))
+        return fail(reader->failure, FAILURE_INVALID,
+                    "this line has a no-break space (U+00A0); YAML needs a plain one");
     if (!parser->context)
         return fail(reader->failure, FAILURE_INVALID, "%s", parser->problem);
     return fail(reader->failure, FAILURE_INVALID, "%s, %s from line %zu", parser->problem,
@@ -231,7 +257,7 @@ bool yaml_file_parse(const char *name, const char *text, size_t length, struct y
 
     struct failure cause;
     struct reader reader = {
-        .text = text, .file = file, .anchors = json_object(), .failure = &cause};
+        .text = text, .length = length, .file = file, .anchors = json_object(), .failure = &cause};
     bool is_read =
         (reader.anchors && yaml_parser_initialize(&reader.parser)) || fail_memory(&cause);
     if (is_read) {

@@ -156,6 +156,8 @@ TEST(names_the_line_and_the_cause)
                    "lab.yaml:5: \"A-B\" cannot name a variable");
     assert_refused("resources:\n  a: 5", "lab.yaml:2: expected keys with values");
     assert_refused("resources:\n\ta: {}", "lab.yaml:2: YAML allows no tab");
+    assert_refused("```yaml\nresources: {}\n```", "lab.yaml:1: YAML allows no ` here");
+    assert_refused("strict:\u00a0true # x\nresources: {}", "lab.yaml:1: this line has a no-break");
     assert_refused("resources:\n  a: {units: 1\n  b: {}", "from line 2");
     assert_refused("resources:\n  caf\xe9: {}", "lab.yaml:2: invalid trailing UTF-8 octet");
     assert_refused("resources: {\"a\\0b\": {}}", "NUL");
