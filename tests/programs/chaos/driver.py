@@ -29,6 +29,8 @@ class Chaos(contextlib.ExitStack):
     lasts, and then mends it. Faults on different targets overlap. Add your own to `weights`.
     """
 
+    holders_heed_silence = False
+
     def __init__(self, folder, daemons, grace_s, seed, program=ALLOTD):
         super().__init__()
         self.folder, self.grace_s, self.program = folder, grace_s, program
@@ -191,7 +193,7 @@ class Chaos(contextlib.ExitStack):
         connection = self.daemons[0].connect()
         assert connection.acquire("WAIT", 30000, *EVERYTHING), f"stuck: {connection.status()}"
 
-        history = History(self.folder, math.floor(self.grace_s * 1e6))
+        history = History(self.folder, math.floor(self.grace_s * 1e6), self.holders_heed_silence)
         checker = Checker(history, UNITS)
         violations = list(checker.violations())
         for lease in history.leases:

@@ -47,7 +47,7 @@ class Hold:
 
 
 class History:
-    def __init__(self, folder, grace_us):
+    def __init__(self, folder, grace_us, holders_heed_silence=False):
         self.folder, self.grace_us = folder, grace_us
         self.requests, self.leases, self.stopping_us, self.stopped_us = {}, [], [], []
         for line in (folder / "history").read_text().splitlines():
@@ -55,6 +55,7 @@ class History:
             self._note(int(time_us), who, event, words)
         self.holds = [hold for hold in self.requests.values() if hold.token]
         for hold in self.holds:
+            hold.is_lease |= holders_heed_silence  # then every hold has an end on its own clock
             hold.sure_until_us = self._last_promise(hold)
 
     def rows(self):

@@ -5,8 +5,9 @@ import threading
 
 
 class Relay:
-    def __init__(self, target_port):
-        self._target = ("127.0.0.1", target_port)
+    def __init__(self, target):
+        """`target` is a port on loopback, or (host, port)."""
+        self._target = target if isinstance(target, tuple) else ("127.0.0.1", target)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.requests_flow, self.replies_flow = threading.Event(), threading.Event()
