@@ -25,12 +25,16 @@ static void start_counting_forks(void)
     pthread_atfork(NULL, NULL, count_fork);
 }
 
-allot_client client_make(const struct backend *backend, pthread_mutex_t *lock)
+allot_client client_make(const struct backend *backend, pthread_mutex_t *lock,
+                         struct table *by_number)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_counting_forks);
-    return (allot_client){
-        .backend = backend, .lock = lock, .fork_count = fork_count, .overrun_us = FOREVER};
+    return (allot_client){.backend = backend,
+                          .lock = lock,
+                          .by_number = by_number,
+                          .fork_count = fork_count,
+                          .overrun_us = FOREVER};
 }
 
 bool client_enter(allot_client *client, struct failure *failure)
@@ -140,9 +144,11 @@ void allot_close(allot_client *client)
         else
             allot_release_failed(newest);
     }
+    pthread_mutex_lock(client->lock);
+    kept_drop_all(client);
+    pthread_mutex_unlock(client->lock);
     client->backend->close(client);
     alarm_close(&client->bell);
-    kept_free(client);
     hold_free(client->spare);
     buffer_free(&client->claims);
     free(client);

@@ -53,11 +53,8 @@ struct backend {
     bool (*release)(allot_hold *hold, enum cause cause, struct failure *failure);
     bool (*detach)(allot_hold *hold, int64_t ttl_us, struct failure *failure);
 
-    /* For a lock that is kept: looks whether the arbiter is still there; takes on a hold that it
-     * has not heard of; and drops one without telling it. */
+    /* Does what is due, and finds out if the arbiter has gone. */
     void (*catch_up)(allot_client *client);
-    void (*adopt)(allot_hold *hold, uint64_t number);
-    void (*forget)(allot_hold *hold);
 
     /* Reads again what a hold has got. */
     bool (*reread)(allot_hold *hold, struct failure *failure);
@@ -84,6 +81,7 @@ struct allot_client {
     const char *_Atomic address;
     int64_t default_ttl_us;
     struct list holds;
+    struct table *by_number; /* the backend's, for holds_index() */
     size_t waiter_count, held_count, news_count;
     int64_t overrun_us; /* no hold reaches the max that it asked for sooner */
     struct alarm bell;  /* behind allot_descriptor() */
@@ -96,7 +94,16 @@ struct allot_client {
 bool client_enter(allot_client *client, struct failure *failure);
 void client_leave(allot_client *client);
 
-allot_client client_make(const struct backend *backend, pthread_mutex_t *lock);
+/* After a call that has changed nothing that is timed, and has nothing to send. */
+static inline void client_leave_as_it_was(allot_client *client)
+{
+    if (client->bell.descriptor)
+        client->backend->leave(client);
+    pthread_mutex_unlock(client->lock);
+}
+
+allot_client client_make(const struct backend *backend, pthread_mutex_t *lock,
+                         struct table *by_number);
 
 /* Has the descriptor be readable while there is news, and from `due_us`. */
 void client_set_bell(allot_client *client, int64_t due_us);

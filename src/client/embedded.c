@@ -61,16 +61,6 @@ static void catch_up(allot_client *client)
     shared_advance(embedded_of(client)->shared, true);
 }
 
-static void adopt(allot_hold *hold, uint64_t number)
-{
-    shared_track(shared_of(hold), hold, number);
-}
-
-static void forget(allot_hold *hold)
-{
-    shared_forget(shared_of(hold), hold);
-}
-
 static bool attach(allot_hold *hold, const char *id, struct failure *failure)
 {
     struct shared_arbiter *shared = shared_of(hold);
@@ -83,7 +73,7 @@ static bool attach(allot_hold *hold, const char *id, struct failure *failure)
     if (shared_find(shared, number))
         return fail(failure, FAILURE_INVALID, "hold %s has a handle already; detach that first",
                     id);
-    shared_track(shared, hold, number);
+    hold_set_number(hold, number);
     shared_read_grant(shared, hold, lease);
     hold_warn(hold, request_view(lease).warned);
     hold->terms.spec.ttl_us = hold->grant.ttl_us;
@@ -232,8 +222,6 @@ static const struct backend embedded_backend = {
     .release = release,
     .detach = detach,
     .catch_up = catch_up,
-    .adopt = adopt,
-    .forget = forget,
     .reread = reread,
     .operate = embedded_operate,
     .meet = embedded_meet,
@@ -273,7 +261,7 @@ allot_client *embedded_open(const char *name, const allot_client_options *option
         return NULL;
     }
     *embedded = (struct embedded){
-        .client = client_make(&embedded_backend, &shared->lock),
+        .client = client_make(&embedded_backend, &shared->lock, &shared->by_number),
         .shared = shared,
     };
     embedded->client.address = shared->address;

@@ -61,7 +61,6 @@ void shared_advance(struct shared_arbiter *shared, bool is_timed);
 int64_t shared_announce(struct shared_arbiter *shared);
 
 allot_hold *shared_find(const struct shared_arbiter *shared, uint64_t number);
-void shared_track(struct shared_arbiter *shared, allot_hold *hold, uint64_t number);
 void shared_forget(struct shared_arbiter *shared, allot_hold *hold);
 
 /* Copy from the arbiter to the handle. */

@@ -3,36 +3,23 @@
 #include <sys/random.h>
 
 #include "base/memory.h"
-#include "base/random.h"
 #include "client/clock.h"
 #include "client/embedded.h"
 #include "core/view.h"
 
 /* ---- Handles by number ---- */
 
-static uint64_t hash_of_hold(const struct table *table, const struct table_link *link)
-{
-    (void)table;
-    return random_mix(CONTAINER(link, allot_hold, index_link)->number);
-}
-
 allot_hold *shared_find(const struct shared_arbiter *shared, uint64_t number)
 {
-    struct table_link *link = table_chain(&shared->by_number, random_mix(number));
-    while (link && CONTAINER(link, allot_hold, index_link)->number != number)
-        link = link->next;
-    return CONTAINER(link, allot_hold, index_link);
-}
-
-void shared_track(struct shared_arbiter *shared, allot_hold *hold, uint64_t number)
-{
-    hold->number = number;
-    table_insert(&shared->by_number, &hold->index_link, random_mix(number));
+    TABLE_EACH (hold, &shared->by_number, number, allot_hold, index_link)
+        if (hold->number == number)
+            return hold;
+    return NULL;
 }
 
 void shared_forget(struct shared_arbiter *shared, allot_hold *hold)
 {
-    table_remove(&shared->by_number, &hold->index_link, random_mix(hold->number));
+    table_remove(&shared->by_number, &hold->index_link, hold->number);
     list_remove(&shared->leases, &hold->lease_link);
 }
 
@@ -75,6 +62,15 @@ void shared_read_grant(struct shared_arbiter *shared, allot_hold *hold,
         hold_finish(hold, &failure);
 }
 
+static void grant_as_asked(const struct shared_arbiter *shared, allot_hold *hold)
+{
+    hold_got_as_asked(hold);
+    hold_begin(hold, &(struct grant){hold->number, .at_us = shared->now_us, .max_us = FOREVER});
+    struct failure failure;
+    if (hold->got.bytes.failed && !fail_memory(&failure))
+        hold_finish(hold, &failure);
+}
+
 static void wake(struct embedded *embedded, int64_t by_us)
 {
     if (embedded->is_asleep)
@@ -99,11 +95,14 @@ static void observe(void *context, const struct effect *effect)
     uint64_t number = request_id(effect->request);
     allot_hold *hold = shared_find(shared, number);
     if (!hold && shared->asking && effect->kind <= EFFECT_REFUSED)
-        shared_track(shared, hold = shared->asking, number);
+        hold_set_number(hold = shared->asking, number);
     if (!hold)
         return;
 
-    if (effect->kind == EFFECT_GRANTED) {
+    if (effect->kind == EFFECT_GRANTED && hold == shared->asking &&
+        request_is_as_asked(effect->request)) {
+        grant_as_asked(shared, hold);
+    } else if (effect->kind == EFFECT_GRANTED) {
         shared_read_grant(shared, hold, effect->request);
     } else if (effect->kind == EFFECT_REFUSED) {
         hold_finish(hold, effect->failure);
@@ -196,7 +195,7 @@ static struct shared_arbiter *create(const char *name)
     (void)snprintf(shared->address, address_size, EMBEDDED_PREFIX "%s", name);
     pthread_mutex_init(&shared->lock, NULL);
     venue_init(&shared->venue, options.seed);
-    table_init(&shared->by_number, hash_of_hold, 0);
+    holds_index(&shared->by_number);
     arbiter_supply(shared->arbiter, 1, LARGEST_NUMBER);
     shared->renew_us = shared->announced_us = FOREVER;
     shared_advance(shared, true);

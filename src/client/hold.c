@@ -75,7 +75,56 @@ void hold_free(allot_hold *hold)
     free(hold);
 }
 
+/* ---- Its number ---- */
+
+static uint64_t hash_of_hold(const struct table *table, const struct table_link *link)
+{
+    (void)table;
+    return CONTAINER(link, allot_hold, index_link)->number;
+}
+
+void holds_index(struct table *by_number)
+{
+    table_init(by_number, hash_of_hold, 0);
+}
+
+void hold_set_number(allot_hold *hold, uint64_t number)
+{
+    if (hold->number)
+        table_remove(hold->client->by_number, &hold->index_link, hold->number);
+    hold->id[0] = '\0';
+    hold->number = number;
+    if (number)
+        table_insert(hold->client->by_number, &hold->index_link, number);
+}
+
+void hold_put_by(allot_hold *hold)
+{
+    table_remove(hold->client->by_number, &hold->index_link, hold->number);
+    list_remove(&hold->client->holds, &hold->link);
+    hold->client->held_count--;
+}
+
+void hold_resume(allot_hold *hold, uint64_t number, int64_t now_us)
+{
+    hold->client->held_count++;
+    list_append(&hold->client->holds, &hold->link);
+    hold->id[0] = '\0';
+    hold->number = hold->grant.token = number;
+    hold->grant.at_us = now_us;
+    table_insert(hold->client->by_number, &hold->index_link, number);
+}
+
 /* ---- What happens to it ---- */
+
+void hold_got_as_asked(allot_hold *hold)
+{
+    texts_clear(&hold->got);
+    texts_clear(&hold->env);
+    texts_clear(&hold->shares);
+    for (size_t i = 0; i < hold->terms.spec.claim_count; i++)
+        texts_add(&hold->got, hold->terms.spec.claims[i].name);
+}
 
 static int64_t overrun_us(const allot_hold *hold)
 {

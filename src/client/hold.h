@@ -93,6 +93,17 @@ allot_hold *hold_create(allot_client *client, const struct terms *terms, struct 
 void hold_destroy(allot_hold *hold);
 void hold_free(allot_hold *hold);
 
+/* Requests by number. Numbers rise by ones, so each is its own hash. 0 is none. */
+void holds_index(struct table *by_number);
+void hold_set_number(allot_hold *hold, uint64_t number);
+
+/* Between its uses, the handle of a kept lock is none of the client's holds. */
+void hold_put_by(allot_hold *hold);
+void hold_resume(allot_hold *hold, uint64_t number, int64_t now_us);
+
+/* Sets what a hold has got, if that is just what it named. */
+void hold_got_as_asked(allot_hold *hold);
+
 /* `max_us` is the definitions'. */
 void hold_begin(allot_hold *hold, const struct grant *grant);
 void hold_warn(allot_hold *hold, enum cause cause);

@@ -11,18 +11,6 @@ static uint64_t number_of(const char *id)
     return dash ? strtoull(dash + 1, NULL, 10) : 0;
 }
 
-/* Numbers rise by ones, so they spread over the buckets as they are. */
-static uint64_t hash_of_hold(const struct table *table, const struct table_link *link)
-{
-    (void)table;
-    return CONTAINER(link, allot_hold, index_link)->number;
-}
-
-void ids_init(struct remote *remote)
-{
-    table_init(&remote->by_id, hash_of_hold, 0);
-}
-
 const char *ids_spell(allot_hold *hold)
 {
     if (!*hold->id && hold->number)
@@ -40,20 +28,9 @@ allot_hold *ids_find(const struct remote *remote, const char *id)
     return NULL;
 }
 
-void ids_set_number(allot_hold *hold, uint64_t number)
-{
-    struct table *table = &remote_of(hold->client)->by_id;
-    if (hold->number)
-        table_remove(table, &hold->index_link, hold->number);
-    hold->id[0] = '\0';
-    hold->number = number;
-    if (number)
-        table_insert(table, &hold->index_link, number);
-}
-
 void ids_set(allot_hold *hold, const char *id)
 {
-    ids_set_number(hold, number_of(id));
+    hold_set_number(hold, number_of(id));
     if (hold->number)
         *(char *)mempcpy(hold->id, id, strnlen(id, ID_SIZE - 1)) = '\0';
 }

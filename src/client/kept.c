@@ -7,50 +7,81 @@ enum {
     FIRST_RUN = 64,
     RUN_GROWTH = 4,
     REUSES_THAT_PAY = 4,
-    MOST_KEPT_CLAIMS = 16,
 };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is declared. */
+#define EACH_KEPT(item, keeping) \
+    for (struct kept *item = (keeping)->recent; item < (keeping)->recent + KEEPS_PER_CLIENT; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static bool is_in_use(const struct kept *kept)
+{
+    return kept->hold && list_is_linked(&kept->hold->link);
+}
 
 static void drop(struct keeping *keeping, struct kept *kept)
 {
-    spin_record(&keeping->backoff, kept->number - kept->keep.first >= REUSES_THAT_PAY);
-    kept->keep.flags = NULL;
+    uint64_t reuses = kept->number - kept->keep.first;
+    spin_record(&keeping->backoff, reuses >= REUSES_THAT_PAY);
+    kept->run_to_ask = kept->number == kept->keep.last ? reuses * RUN_GROWTH : FIRST_RUN;
+    if (is_in_use(kept))
+        kept->hold->kept = NULL;
+    else
+        hold_free(kept->hold);
+    kept->hold = NULL;
     keeping->kept_count--;
+}
+
+void kept_drop_all(allot_client *client)
+{
+    EACH_KEPT(kept, &client->keeping)
+    if (kept->hold)
+        drop(&client->keeping, kept);
 }
 
 /* ---- Wishing to keep ---- */
 
-static void wish(allot_hold *hold, struct kept *kept, uint64_t count)
+static uint64_t digest_of(const struct request_spec *spec)
 {
-    hold->wish.place = (size_t)(kept - hold->client->keeping.recent);
-    hold->wish.count = SMALLER(count, LONGEST_RUN);
+    struct table chained = {0};
+    for (size_t i = 0; i < spec->claim_count; i++) {
+        const char *name = spec->claims[i].name;
+        chained.seed = table_hash_text(&chained, name, strlen(name));
+    }
+    return chained.seed;
+}
+
+static void remember(struct keeping *keeping, uint64_t digest)
+{
+    struct kept *stalest = NULL;
+    EACH_KEPT(kept, keeping)
+    if (!is_in_use(kept) && (!stalest || kept->used_at < stalest->used_at))
+        stalest = kept;
+    if (!stalest)
+        return;
+    if (stalest->hold)
+        drop(keeping, stalest);
+    *stalest =
+        (struct kept){.digest = digest, .used_at = ++keeping->use_count, .run_to_ask = FIRST_RUN};
 }
 
 /* Only a request that comes again soon is worth keeping. */
-static void consider(allot_hold *hold)
+void kept_consider(allot_hold *hold)
 {
     struct keeping *keeping = &hold->client->keeping;
-    const struct request_spec *spec = &hold->terms.spec;
-    struct table digest = {0};
-    for (size_t i = 0; i < spec->claim_count; i++)
-        digest.seed = table_hash_text(&digest, spec->claims[i].name, strlen(spec->claims[i].name));
-
-    struct kept *stalest = NULL;
-    for (struct kept *kept = keeping->recent; kept < keeping->recent + KEEPS_PER_CLIENT; kept++) {
-        if (kept->is_held)
-            continue;
-        if (kept->digest == digest.seed && !kept->keep.flags) {
-            wish(hold, kept, FIRST_RUN);
-            return;
-        }
-        if (!stalest || kept->used_at < stalest->used_at)
-            stalest = kept;
+    const struct terms *terms = &hold->terms;
+    if (!spin_is_worth_trying(&keeping->backoff) || hold->client->waiter_count > 1 ||
+        terms->max_us || terms->margin_us || terms->parent || terms->is_background ||
+        !keep_suits(&terms->spec))
+        return;
+    uint64_t digest = digest_of(&terms->spec);
+    EACH_KEPT(kept, keeping)
+    if (kept->digest == digest && !kept->hold) {
+        hold->wish.place = (size_t)(kept - keeping->recent);
+        hold->wish.count = SMALLER(kept->run_to_ask, LONGEST_RUN);
+        return;
     }
-    if (stalest && stalest->keep.flags)
-        drop(keeping, stalest);
-    if (stalest) {
-        stalest->digest = digest.seed;
-        stalest->used_at = ++keeping->use_count;
-    }
+    remember(keeping, digest);
     spin_record(&keeping->backoff, false);
 }
 
@@ -58,141 +89,106 @@ void kept_begin(allot_hold *hold, struct keep_flags *flags, uint64_t count)
 {
     struct keeping *keeping = &hold->client->keeping;
     struct kept *kept = &keeping->recent[hold->wish.place];
-    buffer_truncate(&kept->names, 0);
-    if (count && hold->state == HOLD_HELD)
-        buffer_add(&kept->names, hold->got.bytes.bytes, hold->got.bytes.length);
-    if (!kept->names.length) {
+    if (!count || hold->state != HOLD_HELD) {
         spin_record(&keeping->backoff, false);
         return;
     }
-    kept->name_count = hold->terms.spec.claim_count;
+    hold->kept = kept;
+    kept->hold = hold;
     kept->keep = (struct keep){flags, hold->number, hold->number + count};
     kept->number = hold->number;
+    kept->claim_count = hold->terms.spec.claim_count;
     kept->used_at = ++keeping->use_count;
-    kept->is_held = true;
-    hold->kept = kept;
     keeping->kept_count++;
 }
 
-/* ---- Taking again ---- */
+/* ---- Taking it again ---- */
 
-static bool is_the_same(const struct kept *kept, const struct request_spec *spec)
+/* How long to wait is all the same to a request that need not. */
+static bool are_default(const allot_options *options)
 {
-    if (kept->name_count != spec->claim_count)
-        return false;
-    const char *at = kept->names.bytes;
-    for (size_t i = 0; i < spec->claim_count; i++) {
-        if (strcmp(at, spec->claims[i].name) != 0)
-            return false;
-        if (i + 1 < spec->claim_count)
-            at += strlen(at) + 1;
-    }
-    return true;
+    static const allot_options zero;
+    static_assert(sizeof zero == offsetof(allot_options, parent) + sizeof zero.parent,
+                  "a struct_size of 0 stands for all of it");
+    const size_t rest = offsetof(allot_options, ttl_ms);
+    return (!options->struct_size || options->struct_size == sizeof zero) &&
+           !(options->flags & ~(uint32_t)ALLOT_NO_WAIT) && options->priority == 0 &&
+           options->wait_ms <= LONGEST_DURATION_US / MILLISECOND_US &&
+           memcmp((const char *)options + rest, (const char *)&zero + rest, sizeof zero - rest) ==
+               0;
 }
 
-static struct kept *find(struct keeping *keeping, const struct request_spec *spec)
+static bool is_whole_lock(const allot_claim *claim)
 {
-    for (struct kept *kept = keeping->recent; kept < keeping->recent + KEEPS_PER_CLIENT; kept++)
-        if (kept->keep.flags && !kept->is_held && is_the_same(kept, spec))
-            return kept;
-    return NULL;
+    return claim->name && !claim->group && !claim->labels && claim->count <= 1 &&
+           !(claim->size | claim->reserved[0] | claim->reserved[1] | claim->reserved[2]);
+}
+
+static bool is_asked_for(const struct kept *kept, const allot_claim *claims, size_t count)
+{
+    if (!kept->hold || kept->claim_count != count || is_in_use(kept))
+        return false;
+    for (const char *name = kept->hold->got.bytes.bytes;; name += strlen(name) + 1, claims++) {
+        if (!is_whole_lock(claims) || strcmp(name, claims->name) != 0)
+            return false;
+        if (--count == 0)
+            return true;
+    }
 }
 
 /* A daemon that has died warns nobody, and this process may have been stopped since. Within one
  * tick of seeing it alive, a hold is as safe as any: the next daemon waits for it. */
-void kept_refresh(allot_client *client)
+static void make_sure_of_arbiter(allot_client *client)
 {
-    if (!client->keeping.kept_count)
-        return;
     long tick = clock_tick();
     if (tick == client->keeping.tick)
         return;
     client->keeping.tick = tick;
     client->keeping.tick_us = clock_now_us();
     client->backend->catch_up(client);
+    client->backend->leave(client);
 }
 
-static bool take_again(allot_hold *hold, struct kept *kept)
+static allot_hold *take_again(allot_client *client, struct kept *kept)
 {
-    allot_client *client = hold->client;
     struct keeping *keeping = &client->keeping;
-    texts_clear(&hold->got);
-    texts_clear(&hold->env);
-    texts_clear(&hold->shares);
-    buffer_add(&hold->got.bytes, kept->names.bytes, kept->names.length);
-    if (hold->got.bytes.failed || keep_is_warned(&kept->keep))
-        return false;
-
-    uint64_t number = ++kept->number;
-    bool is_taken = keep_take(&kept->keep, number, keeping->tick_us);
-    client->backend->adopt(hold, number);
-    if (!is_taken) {
-        struct failure failure;
-        client->backend->release(hold, CAUSE_RELEASED, &failure);
-        return false;
-    }
-    hold_begin(hold, &(struct grant){number, .at_us = keeping->tick_us, .max_us = FOREVER});
-    kept->used_at = ++keeping->use_count;
-    kept->is_held = true;
-    hold->kept = kept;
-    return true;
-}
-
-bool kept_take(allot_hold *hold)
-{
-    allot_client *client = hold->client;
-    struct keeping *keeping = &client->keeping;
-    const struct request_spec *spec = &hold->terms.spec;
-    if (!keeping->kept_count && !spin_is_worth_trying(&keeping->backoff))
-        return false;
-    if (client->waiter_count > 1 || hold->terms.max_us || hold->terms.parent ||
-        spec->claim_count > MOST_KEPT_CLAIMS || !keep_suits(spec))
-        return false;
-
-    struct kept *kept = find(keeping, spec);
-    if (!kept) {
-        if (!keeping->kept_count || spin_is_worth_trying(&keeping->backoff))
-            consider(hold);
-        return false;
-    }
-    if (kept->number == kept->keep.last)
-        wish(hold, kept, (kept->keep.last - kept->keep.first) * RUN_GROWTH);
-    else if (take_again(hold, kept))
-        return true;
-    if (kept->keep.flags) /* unless to release it lost the connection */
+    if (kept->number == kept->keep.last || keep_is_warned(&kept->keep)) {
         drop(keeping, kept);
-    return false;
+        return NULL;
+    }
+    allot_hold *hold = kept->hold;
+    kept->used_at = ++keeping->use_count;
+    hold_resume(hold, ++kept->number, keeping->tick_us);
+    if (keep_take(&kept->keep, kept->number, keeping->tick_us))
+        return hold;
+
+    struct failure failure;
+    drop(keeping, kept);
+    client->backend->release(hold, CAUSE_RELEASED, &failure);
+    hold_destroy(hold);
+    return NULL;
 }
 
-/* ---- Giving back ---- */
+allot_hold *kept_take(allot_client *client, const allot_claim *claims, size_t count,
+                      const allot_options *options)
+{
+    if (client->waiter_count || !claims || (options && !are_default(options)))
+        return NULL;
+    make_sure_of_arbiter(client);
+    EACH_KEPT(kept, &client->keeping)
+    if (is_asked_for(kept, claims, count))
+        return take_again(client, kept);
+    return NULL;
+}
 
 bool kept_release(allot_hold *hold, enum cause cause)
 {
     struct kept *kept = hold->kept;
-    hold->kept = NULL;
-    kept->is_held = false;
-    if (cause == CAUSE_RELEASED && hold->state == HOLD_HELD &&
-        keep_release(&kept->keep, hold->number)) {
-        hold->client->backend->forget(hold);
-        return true;
+    if (cause != CAUSE_RELEASED || hold->state != HOLD_HELD ||
+        !keep_release(&kept->keep, kept->number)) {
+        drop(&hold->client->keeping, kept);
+        return false;
     }
-    drop(&hold->client->keeping, kept);
-    return false;
-}
-
-void kept_drop_all(allot_client *client)
-{
-    LIST_EACH (hold, &client->holds, allot_hold, link)
-        hold->kept = NULL;
-    for (size_t i = 0; i < KEEPS_PER_CLIENT; i++) {
-        client->keeping.recent[i].keep.flags = NULL;
-        client->keeping.recent[i].is_held = false;
-    }
-    client->keeping.kept_count = 0;
-}
-
-void kept_free(allot_client *client)
-{
-    for (size_t i = 0; i < KEEPS_PER_CLIENT; i++)
-        buffer_free(&client->keeping.recent[i].names);
+    hold_put_by(hold);
+    return true;
 }

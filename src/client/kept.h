@@ -3,17 +3,16 @@
 #pragma once
 
 #include "client/hold.h"
-#include "wire/keep.h"
 #include "wire/page_spin.h"
 
 /* A request that was made lately. */
 struct kept {
-    struct keep keep; /* with no flags unless it is kept */
-    uint64_t number;  /* the last that was taken */
+    allot_hold *hold; /* while it is kept: the one handle that serves for every use */
+    struct keep keep;
+    uint64_t number; /* the last that was taken */
+    size_t claim_count;
     uint64_t digest, used_at;
-    bool is_held;
-    struct buffer names; /* as in struct texts */
-    size_t name_count;
+    uint64_t run_to_ask;
 };
 
 struct keeping {
@@ -25,18 +24,18 @@ struct keeping {
     int64_t tick_us;
 };
 
-/* Call it before making a request. */
-void kept_refresh(allot_client *client);
+/* A hold from what is kept, already shown; or NULL. The arguments are the caller's, unchecked. */
+allot_hold *kept_take(allot_client *client, const allot_claim *claims, size_t count,
+                      const allot_options *options);
 
-/* Grants a new request from what is kept. If not, it may set the hold's `wish`. */
-bool kept_take(allot_hold *hold);
+/* Sets a new request's `wish`, if it looks worth keeping. */
+void kept_consider(allot_hold *hold);
 
-/* Follows the grant of a hold with a wish, if the arbiter lent `count` numbers. */
+/* Follows the grant of a hold with a wish, for which the arbiter has lent `count` numbers. */
 void kept_begin(allot_hold *hold, struct keep_flags *flags, uint64_t count);
 
-/* False if the hold must be released in the ordinary way. */
+/* False if the hold must be released in the ordinary way. Otherwise the handle is put by. */
 bool kept_release(allot_hold *hold, enum cause cause);
 
 /* For when the flags are gone. Holds go on as ordinary ones. */
 void kept_drop_all(allot_client *client);
-void kept_free(allot_client *client);

@@ -160,7 +160,8 @@ bool page_ask(allot_hold *hold, bool will_wait)
     struct page_slot *slot = hold->terms.parent ? NULL : next_slot(connection);
 
     /* On the futex, it could not look after other requests. */
-    bool is_alone = !remote->client.held_count && remote->client.waiter_count == 1;
+    bool is_awaited = will_wait || !hold->terms.is_background;
+    bool is_alone = is_awaited && !remote->client.held_count && remote->client.waiter_count == 1;
     bool sleeps_until_grant = will_wait && is_alone;
     unsigned char bytes[PAGE_MESSAGE_BYTES];
     size_t size =
@@ -170,7 +171,9 @@ bool page_ask(allot_hold *hold, bool will_wait)
 
     connection->asker = hold;
     connection->open_ask = true;
-    if (post(connection, slot, bytes, size))
+    bool is_daemon_beside = post(connection, slot, bytes, size);
+    hold_got_as_asked(hold); /* as is likely, while the daemon is at work */
+    if (is_daemon_beside && is_awaited)
         spin_for_answer(connection, hold->standing.asked_us);
     if (is_alone && !is_answered(connection))
         sleep_on_futex(connection);
@@ -192,20 +195,28 @@ static void keep_texts(struct texts *texts, struct page_texts given)
         buffer_add(&texts->bytes, given.bytes, given.length);
 }
 
-static void take_grant(const struct connection *connection, allot_hold *hold,
-                       const struct page_answer *answer)
+static void read_grant(struct grant *grant, allot_hold *hold, const struct page_answer *answer)
 {
     keep_texts(&hold->got, answer->got);
     keep_texts(&hold->env, answer->env);
     keep_texts(&hold->shares, answer->shares);
     texts_join_pairs(&hold->env);
+    grant->token = answer->token;
+    grant->waited_us = (int64_t)answer->waited_ms * MILLISECOND_US;
+    if (answer->max_ms)
+        grant->max_us = (int64_t)answer->max_ms * MILLISECOND_US;
+}
+
+static void take_grant(const struct connection *connection, allot_hold *hold,
+                       const struct page_answer *answer)
+{
     struct notice notice = {
-        .grant = {.token = answer->token,
-                  .waited_us = (int64_t)answer->waited_ms * MILLISECOND_US,
-                  .max_us = answer->max_ms ? (int64_t)answer->max_ms * MILLISECOND_US : FOREVER},
+        .grant = {.token = answer->number, .max_us = FOREVER},
         .grace_us = connection->grace_us,
         .run = connection->run,
     };
+    if (answer->outcome == PAGE_GRANTED)
+        read_grant(&notice.grant, hold, answer);
     request_granted(hold, &notice);
     if (hold->wish.count)
         kept_begin(hold, &connection->page->keeps[hold->wish.place], answer->lent_count);
@@ -248,10 +259,10 @@ void page_take_answer(struct remote *remote)
     } else if (!is_wanted) {
         give_back(remote, answer.number);
     } else {
-        ids_set_number(hold, answer.number);
-        if (answer.outcome == PAGE_GRANTED)
-            take_grant(connection, hold, &answer);
-        else
+        hold_set_number(hold, answer.number);
+        if (answer.outcome == PAGE_WAITING)
             request_waits(hold);
+        else
+            take_grant(connection, hold, &answer);
     }
 }

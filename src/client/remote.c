@@ -15,7 +15,7 @@ enum {
 static void forget(allot_hold *hold)
 {
     connection_forget(&remote_of(hold->client)->connection, hold);
-    ids_set_number(hold, 0);
+    hold_set_number(hold, 0);
 }
 
 /* ---- Asking ---- */
@@ -76,17 +76,6 @@ static bool request(allot_hold *hold, bool will_wait, struct failure *failure)
 static void catch_up(allot_client *client)
 {
     remote_tend(remote_of(client));
-}
-
-static void adopt(allot_hold *hold, uint64_t number)
-{
-    const struct connection *connection = &remote_of(hold->client)->connection;
-    begin_standing(hold);
-    hold->standing.is_acknowledged = true;
-    hold->standing.asked_us = hold->standing.sent_us = hold->client->keeping.tick_us;
-    hold->standing.run = connection->run;
-    hold->standing.grace_us = connection->grace_us;
-    ids_set_number(hold, number);
 }
 
 static bool is_being_reclaimed(const allot_hold *hold)
@@ -266,8 +255,6 @@ static const struct backend remote_backend = {
     .release = release,
     .detach = detach,
     .catch_up = catch_up,
-    .adopt = adopt,
-    .forget = forget,
     .reread = reread,
     .operate = remote_operate,
     .meet = remote_meet,
@@ -298,7 +285,7 @@ allot_client *remote_open(const char *servers, const allot_client_options *optio
         return NULL;
     }
     *remote = (struct remote){
-        .client = client_make(&remote_backend, &remote->lock),
+        .client = client_make(&remote_backend, &remote->lock, &remote->by_id),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .may_start = !(options->flags & ALLOT_NO_START),
         .connection.link = CLOSED_LINK,
@@ -307,7 +294,7 @@ allot_client *remote_open(const char *servers, const allot_client_options *optio
                     .epoll = -1,
                     .epolled_socket = -1},
     };
-    ids_init(remote);
+    holds_index(&remote->by_id);
     if (target_find(&remote->target, servers, options, failure) &&
         choose_transport(remote, failure) &&
         (command_identify(&remote->identity, options) || fail_memory(failure)) &&

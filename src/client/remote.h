@@ -129,13 +129,11 @@ allot_client *remote_open(const char *servers, const allot_client_options *optio
 
 /* ---- ids.c ---- */
 
-void ids_init(struct remote *remote);
 allot_hold *ids_find(const struct remote *remote, const char *id);
 
 void ids_set(allot_hold *hold, const char *id);
 
-/* For an id with the connection's tag, which is spelled out only if it is needed. 0 is none. */
-void ids_set_number(allot_hold *hold, uint64_t number);
+/* After hold_set_number() alone, its id has the connection's tag. */
 const char *ids_spell(allot_hold *hold);
 
 /* ---- connection.c ---- */

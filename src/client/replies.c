@@ -174,7 +174,7 @@ void request_refused(allot_hold *hold, const struct failure *failure)
     } else if (failure->kind == FAILURE_NO_HOLD && may_be_early(hold)) {
         ask_again(hold, RETRY_US);
     } else {
-        ids_set_number(hold, 0);
+        hold_set_number(hold, 0);
         hold_finish(hold, failure);
     }
 }

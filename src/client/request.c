@@ -125,11 +125,12 @@ static allot_hold *make_request(allot_client *client, const allot_claim *claims,
         !settle_lease(&terms, client, failure) ||
         !read_claims(&terms.spec, &client->claims, claims, count, failure))
         return NULL;
-    kept_refresh(client);
     terms.spec.under_client = client->held_count && !terms.parent && !terms.is_background;
 
     allot_hold *hold = hold_create(client, &terms, failure);
-    if (hold && !kept_take(hold) && !client->backend->request(hold, will_wait, failure)) {
+    if (hold)
+        kept_consider(hold);
+    if (hold && !client->backend->request(hold, will_wait, failure)) {
         hold_destroy(hold);
         return NULL;
     }
@@ -160,6 +161,10 @@ static allot_status ask(allot_client *client, const allot_claim *claims, size_t 
     *place = NULL;
     if (!client_enter(client, &failure))
         return report(&failure);
+    if (client->keeping.kept_count && (*place = kept_take(client, claims, count, options))) {
+        client_leave_as_it_was(client);
+        return ALLOT_OK;
+    }
     allot_hold *hold = make_request(client, claims, count, options, will_wait, &failure);
     if (hold && will_wait && hold->state == HOLD_WAITING)
         client->backend->await(hold, FOREVER);
@@ -277,7 +282,7 @@ static bool end_hold(allot_hold *hold, enum cause cause, struct failure *failure
         if (owed_us > 0)
             return backend->detach(hold, owed_us, failure);
     }
-    return (hold->kept && kept_release(hold, cause)) || backend->release(hold, cause, failure);
+    return backend->release(hold, cause, failure);
 }
 
 static bool leave_lease(allot_hold *hold, struct failure *failure)
@@ -285,7 +290,7 @@ static bool leave_lease(allot_hold *hold, struct failure *failure)
     const struct backend *backend = hold->client->backend;
     if (hold->state == HOLD_HELD && hold->terms.spec.ttl_us)
         return backend->detach(hold, 0, failure);
-    end_hold(hold, CAUSE_RELEASED, failure);
+    backend->release(hold, CAUSE_RELEASED, failure);
     return fail(failure, FAILURE_INVALID, "only a granted lease can be detached; ask with a TTL");
 }
 
@@ -297,6 +302,10 @@ static allot_status give_up(allot_hold *hold, enum cause cause)
     allot_client *client = enter_client_of(hold);
     if (!client)
         return ALLOT_INVALID;
+    if (hold->kept && kept_release(hold, cause)) {
+        client_leave_as_it_was(client);
+        return ALLOT_OK;
+    }
     struct failure failure;
     allot_status status = hold->state == HOLD_OVER && hold->is_shown ? hold_show(hold) : ALLOT_OK;
     bool is_done = cause ? end_hold(hold, cause, &failure) : leave_lease(hold, &failure);

@@ -44,6 +44,21 @@ const char *request_user(const struct request *request)
     return request->client->user->name;
 }
 
+int64_t request_ttl_us(const struct request *request)
+{
+    return request->ttl_us;
+}
+
+bool request_is_as_asked(const struct request *hold)
+{
+    EACH_CLAIM (claim, hold)
+        if (!claim->resource || kind_of(claim->resource) != KIND_LOCK || pool_of(claim->resource) ||
+            claim->need->group || claim->need->size)
+            return false;
+    return !hold->annex && hold->token == hold->id && !hold->ttl_us && !hold->warned &&
+           !hold->must_set_up;
+}
+
 static const char *waits_for(const struct waiter *waiter)
 {
     if (waiter->parked)

@@ -51,6 +51,11 @@ struct request_view request_view(const struct request *request);
 uint64_t request_id(const struct request *request);
 uint64_t request_token(const struct request *request);
 const char *request_user(const struct request *request);
+int64_t request_ttl_us(const struct request *request);
+
+/* Whether a hold's claims and id say it all: it has the whole locks that it named, with its id as
+ * its token, and no wait, lease, variable, max, warning or set-up to tell of. */
+bool request_is_as_asked(const struct request *hold);
 
 typedef void claim_visitor(void *context, const struct claim_spec *claim);
 

@@ -82,7 +82,7 @@ enum verdict authority_secure(struct connection *connection, const struct reques
     if (server->cluster)
         return cluster_secure(connection, request_id(hold), batch, failure);
     if (!*batch) {
-        if (!ledger_keeps(server, request_view(hold).ttl_us))
+        if (!ledger_keeps(server, request_ttl_us(hold)))
             return VERDICT_DONE;
         if (!ledger_save_hold(server, hold, failure))
             return VERDICT_FAILED;
@@ -94,7 +94,7 @@ enum verdict authority_secure(struct connection *connection, const struct reques
 static bool save_if_kept(struct server *server, uint64_t id, struct failure *failure)
 {
     const struct request *hold = arbiter_find(server->arbiter, id);
-    return !hold || !request_token(hold) || !ledger_keeps(server, request_view(hold).ttl_us) ||
+    return !hold || !request_token(hold) || !ledger_keeps(server, request_ttl_us(hold)) ||
            ledger_save_hold(server, hold, failure);
 }
 
@@ -103,11 +103,11 @@ static bool renew(struct server *server, uint64_t id, int64_t ttl_us, struct fai
     const struct request *hold = grant_find(server, id, failure);
     if (!hold)
         return false;
-    bool was_kept = ledger_keeps(server, request_view(hold).ttl_us);
+    bool was_kept = ledger_keeps(server, request_ttl_us(hold));
     if (!arbiter_renew(server->arbiter, id, ttl_us, failure))
         return false;
     hold = arbiter_find(server->arbiter, id);
-    if (was_kept && hold && !ledger_keeps(server, request_view(hold).ttl_us))
+    if (was_kept && hold && !ledger_keeps(server, request_ttl_us(hold)))
         ledger_forget_hold(server, id);
     return save_if_kept(server, id, failure);
 }
@@ -117,7 +117,7 @@ static bool attach(struct connection *connection, uint64_t id, struct failure *f
     const struct request *hold = authority_find_own(connection, id, failure);
     if (!hold)
         return false;
-    if (!connection->peer.is_local && !request_view(hold).ttl_us)
+    if (!connection->peer.is_local && !request_ttl_us(hold))
         return fail(failure, FAILURE_INVALID, "only a lease can be held over the network");
     return join(connection, failure) &&
            arbiter_attach(connection->server->arbiter, id, connection->client, failure);

@@ -150,7 +150,7 @@ void ledger_observe(struct server *server, const struct effect *effect)
     bool is_resent = effect->kind == EFFECT_GRANTED && effect->cause == CAUSE_RESENT;
     if (!has_changed && !is_resent && effect->kind != EFFECT_ENDED)
         return;
-    bool is_kept = ledger_keeps(server, request_view(effect->request).ttl_us);
+    bool is_kept = ledger_keeps(server, request_ttl_us(effect->request));
     if (is_kept && has_changed)
         ledger_save_hold(server, effect->request, NULL);
     else if (is_resent ? !is_kept : is_kept) /* a resent request may have shortened its lease */

@@ -80,7 +80,8 @@ void lender_recall(struct lender *lender, struct lent_keep *lent)
 
 static struct lent_keep *find(const struct lender *lender, uint64_t id)
 {
-    if (!lender->lent.first)
+    const struct lent_keep *newest = CONTAINER(lender->lent.last, struct lent_keep, node);
+    if (!newest || id > newest->keep.last)
         return NULL;
     struct lent_keep probe = {.keep.last = id};
     struct lent_keep *lent =

@@ -30,9 +30,12 @@ static inline void put_bytes(struct writer *writer, const void *bytes, size_t si
 
 static inline void put_number(struct writer *writer, uint64_t number)
 {
-    for (; number >= 0x80; number >>= 7)
-        put_bytes(writer, &(unsigned char){(unsigned char)(number | 0x80)}, 1);
-    put_bytes(writer, &(unsigned char){(unsigned char)number}, 1);
+    for (; writer->at && writer->at != writer->end; number >>= 7) {
+        *writer->at++ = (unsigned char)(number < 0x80 ? number : number | 0x80);
+        if (number < 0x80)
+            return;
+    }
+    writer->at = NULL;
 }
 
 static inline void put_text(struct writer *writer, const char *text)
@@ -66,6 +69,8 @@ static inline const void *take_bytes(struct reader *reader, uint64_t size)
 
 static inline uint64_t take_number(struct reader *reader, uint64_t most)
 {
+    if (reader->at < reader->end && *reader->at <= SMALLER(most, 0x7f))
+        return *reader->at++;
     uint64_t number = 0;
     for (unsigned shift = 0; shift < 64 && reader->at < reader->end; shift += 7) {
         number |= (uint64_t)(*reader->at & 0x7f) << shift;
@@ -117,6 +122,10 @@ static uint64_t bits_of(double priority)
 static inline void put_claim(struct writer *writer, const struct claim_spec *claim)
 {
     put_text(writer, claim->name);
+    bool says_more = claim->count || claim->size || claim->group || claim->label_count;
+    put_number(writer, says_more);
+    if (!says_more)
+        return;
     put_number(writer, claim->count);
     put_number(writer, claim->size);
     put_number(writer, claim->group != NULL);
@@ -171,7 +180,9 @@ static inline void take_claims(struct reader *reader, struct page_message *messa
     message->spec.claim_count = take_number(reader, PAGE_MOST_CLAIMS);
     for (size_t i = 0; i < message->spec.claim_count; i++) {
         struct claim_spec *claim = &message->claims[i];
-        claim->name = take_text(reader);
+        *claim = (struct claim_spec){.name = take_text(reader)};
+        if (!take_number(reader, 1))
+            continue;
         claim->count = take_number(reader, UINT64_MAX);
         claim->size = take_number(reader, UINT64_MAX);
         claim->group = take_number(reader, 1) ? take_text(reader) : NULL;
@@ -228,12 +239,12 @@ size_t page_encode_answer(unsigned char *bytes, const struct page_answer *answer
         put_text(&writer, answer->failure_text);
     } else {
         put_number(&writer, answer->number);
+        put_number(&writer, answer->lent_count);
     }
     if (answer->outcome == PAGE_GRANTED) {
         put_number(&writer, answer->token);
         put_number(&writer, answer->waited_ms);
         put_number(&writer, answer->max_ms);
-        put_number(&writer, answer->lent_count);
         put_texts(&writer, answer->got);
         put_texts(&writer, answer->env);
         put_texts(&writer, answer->shares);
@@ -250,12 +261,12 @@ bool page_decode_answer(struct page_answer *answer, const unsigned char *bytes, 
         answer->failure_text = take_text(&reader);
     } else {
         answer->number = take_number(&reader, LARGEST_NUMBER);
+        answer->lent_count = take_number(&reader, LONGEST_RUN);
     }
     if (answer->outcome == PAGE_GRANTED) {
         answer->token = take_number(&reader, LARGEST_NUMBER);
         answer->waited_ms = take_number(&reader, LONGEST_DURATION_US / 1000);
         answer->max_ms = take_number(&reader, LONGEST_DURATION_US / 1000);
-        answer->lent_count = take_number(&reader, LONGEST_RUN);
         answer->got = take_texts(&reader);
         answer->env = take_texts(&reader);
         answer->shares = take_texts(&reader);

@@ -88,7 +88,8 @@ bool page_decode_message(struct page_message *message, const unsigned char *byte
 
 enum page_outcome {
     PAGE_GRANTED = 1,
-    PAGE_WAITING, /* a push will tell the rest */
+    PAGE_AS_ASKED, /* granted; see request_is_as_asked() */
+    PAGE_WAITING,  /* a push will tell the rest */
     PAGE_REFUSED,
 };
 
@@ -100,10 +101,10 @@ struct page_texts {
 
 struct page_answer {
     enum page_outcome outcome;
-    uint64_t number; /* in its id, unless it is refused */
-
-    uint64_t token, waited_ms, max_ms;
+    uint64_t number;     /* in its id, unless it is refused */
     uint64_t lent_count; /* see lender_lend() */
+
+    uint64_t token, waited_ms, max_ms; /* these six only of PAGE_GRANTED */
     struct page_texts got;
     struct page_texts env;    /* NAME, VALUE, NAME... */
     struct page_texts shares; /* the words for RECLAIM; none if `got` says it all */

@@ -22,8 +22,8 @@ static enum resp_progress broken(struct failure *failure, const char *why)
     return RESP_BROKEN;
 }
 
-static enum resp_progress scan_number(const char *bytes, size_t length, struct header *header,
-                                      struct failure *failure)
+static inline enum resp_progress scan_number(const char *bytes, size_t length,
+                                             struct header *header, struct failure *failure)
 {
     bool is_negative = length > 1 && bytes[1] == '-';
     size_t first = is_negative ? 2 : 1, at = first;
@@ -53,8 +53,8 @@ static enum resp_progress scan_line(const char *bytes, size_t length, struct hea
     return RESP_WHOLE;
 }
 
-static enum resp_progress scan_header(const char *bytes, size_t length, struct header *header,
-                                      struct failure *failure)
+static enum resp_progress scan_any_header(const char *bytes, size_t length, struct header *header,
+                                          struct failure *failure)
 {
     switch (bytes[0]) {
     case '$':
@@ -74,6 +74,17 @@ static enum resp_progress scan_header(const char *bytes, size_t length, struct h
     default:
         return broken(failure, "a value of unknown type");
     }
+}
+
+/* Most are of a short string or a small number. */
+static inline enum resp_progress scan_header(const char *bytes, size_t length,
+                                             struct header *header, struct failure *failure)
+{
+    if (length < 4 || (bytes[0] != '$' && bytes[0] != ':') || bytes[1] < '0' || bytes[1] > '9' ||
+        memcmp(bytes + 2, "\r\n", 2) != 0)
+        return scan_any_header(bytes, length, header, failure);
+    *header = (struct header){bytes[0], bytes[1] - '0', 4};
+    return RESP_WHOLE;
 }
 
 static uint64_t count_contents(struct header header)

@@ -12,17 +12,13 @@ from resp_client import encode
 
 # The layout and the codes of src/wire/page.h.
 PAGE_BYTES, TAKEN, ANSWERED, ANSWER, SLOTS, KEEPS = 8192, 128, 256, 268, 2560, 4608
-ASK, GRANTED, WAITING, REFUSED = 1, 1, 2, 3
+ASK, GRANTED, WAITING, REFUSED = 1, 2, 3, 4
 WAITS_FOR_EVER, HAS_WISH = 4, 32
-
-
-def number(value):
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
 
 
 def ask(name, wished=0):
     head = [ASK, WAITS_FOR_EVER | HAS_WISH, 0, wished] if wished else [ASK, WAITS_FOR_EVER]
-    return bytes([*head, 0, 1]) + name.encode() + bytes(5)
+    return bytes([*head, 0, 1]) + name.encode() + bytes(2)
 
 
 class Page:

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 
 #include "base/random.h"
-#include "client/hold.h"
+#include "client/kept.h"
 #include "support/daemon.h"
 #include "support/library.h"
 
@@ -36,7 +36,7 @@ static allot_hold *reuse(allot_client *client, const allot_claim *claims, size_t
 {
     for (int tries = 0; tries < 10000; tries++) {
         allot_hold *hold = acquire(client, claims, count, NULL);
-        if (hold->kept && !hold->wish.count)
+        if (hold->kept && allot_token(hold) > hold->kept->keep.first)
             return hold;
         EXPECT(ALLOT_OK, allot_release(hold));
     }

@@ -100,20 +100,22 @@ static bool list_texts(struct page_answer *answer, const struct request *hold, s
     return true;
 }
 
+static bool describe(struct page_answer *answer, const struct request *hold, struct buffer *texts)
+{
+    struct request_view view = request_view(hold);
+    answer->outcome = PAGE_GRANTED;
+    answer->token = view.token;
+    answer->waited_ms = (uint64_t)(view.waited_us / US_PER_MS);
+    answer->max_ms = view.max_us == FOREVER ? 0 : (uint64_t)(view.max_us / US_PER_MS);
+    return !view.warned && list_texts(answer, hold, texts);
+}
+
 bool page_answer_grant(struct served_page *page, uint64_t lent_count)
 {
     struct server *server = page->connection->server;
     const struct request *hold = arbiter_find(server->arbiter, page->open_id);
-    struct request_view view = request_view(hold);
-    struct page_answer answer = {
-        .outcome = PAGE_GRANTED,
-        .number = view.id,
-        .token = view.token,
-        .waited_ms = (uint64_t)(view.waited_us / US_PER_MS),
-        .max_ms = view.max_us == FOREVER ? 0 : (uint64_t)(view.max_us / US_PER_MS),
-        .lent_count = lent_count,
-    };
-    if (!view.warned && list_texts(&answer, hold, &server->pages.texts) &&
+    struct page_answer answer = {PAGE_AS_ASKED, page->open_id, .lent_count = lent_count};
+    if ((request_is_as_asked(hold) || describe(&answer, hold, &server->pages.texts)) &&
         give_answer(page, &answer))
         return true;
     page_answer_waiting(page);
