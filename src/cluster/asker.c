@@ -123,9 +123,9 @@ static struct leg *addressee(const struct node *node, const struct peer *from,
 {
     *errand = errand_find(node, message->id & ~SUB_TOKEN_BIT);
     if (*errand) {
-        EACH_LEG(leg, *errand)
-        if (leg->home == from->id && leg->state != LEG_IDLE && leg->attempt == message->attempt)
-            return leg;
+        EACH_LEG (leg, *errand)
+            if (leg->home == from->id && leg->state != LEG_IDLE && leg->attempt == message->attempt)
+                return leg;
     }
     return NULL;
 }
@@ -193,7 +193,6 @@ void asker_on_refuse(struct node *node, struct peer *from, const struct message 
     }
     struct failure failure;
     fail(&failure, failure_for(message->cause), "%s", message->text ? message->text : "refused");
-    leg->state = LEG_IDLE;
     broker_refuse(node->front, errand->id, message->cause ?: CAUSE_CANCELLED, &failure);
 }
 
@@ -202,9 +201,9 @@ void asker_on_refuse(struct node *node, struct peer *from, const struct message 
 void asker_state_all(struct node *node, node_id home)
 {
     LIST_EACH (errand, &node->asker.errands, struct errand, link)
-        EACH_LEG(leg, errand)
-    if (leg->home == home)
-        leg_state(node, errand, leg);
+        EACH_LEG (leg, errand)
+            if (leg->home == home)
+                leg_state(node, errand, leg);
 }
 
 /* A warning may have been lost, so it is taken as given; an offer that stands will be made again.
@@ -222,9 +221,9 @@ static void doubt(struct node *node, struct errand *errand, struct leg *leg)
 void asker_lose_touch(struct node *node, node_id home)
 {
     LIST_EACH (errand, &node->asker.errands, struct errand, link)
-        EACH_LEG(leg, errand)
-    if (leg->home == home)
-        doubt(node, errand, leg);
+        EACH_LEG (leg, errand)
+            if (leg->home == home)
+                doubt(node, errand, leg);
 }
 
 static void find_homes(struct node *node, struct errand *errand)
@@ -235,8 +234,8 @@ static void find_homes(struct node *node, struct errand *errand)
         broker_visit(waiter, put_claim, &list);
         keys_of_claims(&node->epoch->catalog, span_of(&list), &errand->wants);
     } else if (errand->token) {
-        EACH_LEG(leg, errand)
-        buffer_add(&list, leg->claims.bytes, leg->claims.length);
+        EACH_LEG (leg, errand)
+            buffer_add(&list, leg->claims.bytes, leg->claims.length);
     }
     if (node_had_memory(node, !list.failed && !errand->wants.failed))
         errand_split(node, errand, span_of(&list), errand->token ? LEG_HELD : LEG_ASKED);
@@ -246,8 +245,8 @@ static void find_homes(struct node *node, struct errand *errand)
 void asker_enter(struct node *node)
 {
     LIST_EACH (errand, &node->asker.errands, struct errand, link) {
-        EACH_LEG(leg, errand)
-        doubt(node, errand, leg);
+        EACH_LEG (leg, errand)
+            doubt(node, errand, leg);
         if (errand->leg_count && !errand->host)
             find_homes(node, errand);
         if (!errand->token) {

@@ -121,8 +121,7 @@ void errand_split(struct node *node, struct errand *errand, struct span list, en
         node_had_memory(node, add_to_leg(errand, epoch_home(node->epoch, name)->id, claim));
     }
 
-    EACH_LEG(leg, errand)
-    {
+    EACH_LEG (leg, errand) {
         leg->state = state;
         leg->is_stale = true;
         leg->attempt = ++errand->last_attempt;
@@ -218,7 +217,7 @@ void leg_state(struct node *node, const struct errand *errand, struct leg *leg)
 
 void errand_state(struct node *node, struct errand *errand)
 {
-    EACH_LEG(leg, errand)
-    if (leg->is_stale)
-        leg_state(node, errand, leg);
+    EACH_LEG (leg, errand)
+        if (leg->is_stale)
+            leg_state(node, errand, leg);
 }

@@ -3,6 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *message_name(enum message_kind kind)
+{
+    static const char *const names[] = {"hello",   "synced", "ask",      "hold",    "release",
+                                        "offer",   "warn",   "displace", "refuse",  "check",
+                                        "checked", "probe",  "report",   "deadlock"};
+    static_assert(COUNT_OF(names) == MESSAGE_KINDS, "each kind has a name");
+    return names[kind];
+}
+
 void message_write(const struct message *message, struct buffer *out)
 {
     put_number(out, message->kind);

@@ -72,6 +72,8 @@ struct message {
     const char *text;   /* who asks, or why not */
 };
 
+const char *message_name(enum message_kind kind);
+
 void message_write(const struct message *message, struct buffer *out);
 
 /* The message points into `bytes`. */

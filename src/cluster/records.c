@@ -23,6 +23,12 @@ struct record {
     int64_t held_us, left_us;
 };
 
+static int64_t wall_us(const struct node *node)
+{
+    int64_t now_us = node->ports.wall_us(node->ports.context);
+    return LARGER(now_us, 0);
+}
+
 /* ---- Writing ---- */
 
 static void put_record(const struct node *node, const struct request *hold, struct buffer *out)
@@ -30,7 +36,7 @@ static void put_record(const struct node *node, const struct request *hold, stru
     struct request_view view = request_view(hold);
     bool runs_out = view.ttl_us && view.expires_us != FOREVER;
     put_number(out, RECORD_FORMAT);
-    put_number(out, (uint64_t)LARGER(node->ports.wall_us(node->ports.context), 0));
+    put_number(out, (uint64_t)wall_us(node));
     put_number(out, (uint64_t)(node->now_us - view.since_us));
     put_number(out, runs_out ? (uint64_t)LARGER(view.expires_us - node->now_us, 0) : 0);
     put_snapshot(out, node->front, hold);
@@ -74,7 +80,7 @@ static bool save(struct node *node, const struct request *hold, struct failure *
                     "for a lease no longer than the grace period",
                     size, LARGEST_RECORD);
     errand->is_saved = true;
-    records_queue(node, errand->id);
+    errand->promise = records_queue(node, errand->id);
     return true;
 }
 
@@ -173,7 +179,7 @@ static int64_t benefit_of_doubt_us(const struct node *node)
 static void adopt(struct node *node, const struct record *record, int64_t benefit_us)
 {
     const struct snapshot *snapshot = &record->snapshot;
-    int64_t age_us = LARGER(node->ports.wall_us(node->ports.context) - record->wall_us, 0);
+    int64_t now_us = wall_us(node), age_us = LARGER(now_us - record->wall_us, 0);
     int64_t left_us = SMALLER(record->left_us, record->left_us - age_us + benefit_us);
     struct past_hold past = {.held_us = SMALLER(record->held_us + age_us, LONGEST_DURATION_US),
                              .left_us = LARGER(left_us, benefit_us)};

@@ -13,12 +13,12 @@ enum {
 static uint64_t patience_of(const struct node *node, const struct errand *errand)
 {
     uint64_t patience = UINT32_MAX;
-    EACH_LEG(leg, errand)
-    for (struct reader reader = {.rest = span_of(&leg->claims)}; reader_has_more(&reader);) {
-        const struct definition *definition =
-            catalog_find(&node->epoch->catalog, take_claim_name(&reader, NULL));
-        patience = SMALLER(patience, definition ? definition->patience : DEFAULT_PATIENCE);
-    }
+    EACH_LEG (leg, errand)
+        for (struct reader reader = {.rest = span_of(&leg->claims)}; reader_has_more(&reader);) {
+            const struct definition *definition =
+                catalog_find(&node->epoch->catalog, take_claim_name(&reader, NULL));
+            patience = SMALLER(patience, definition ? definition->patience : DEFAULT_PATIENCE);
+        }
     return patience;
 }
 
@@ -30,17 +30,16 @@ static double draw_ticket(struct node *node, double priority, uint64_t passes)
 
 void round_renew(struct errand *errand)
 {
-    EACH_LEG(leg, errand)
-    if (leg->state == LEG_IDLE)
-        leg_ask(errand, leg);
+    EACH_LEG (leg, errand)
+        if (leg->state == LEG_IDLE)
+            leg_ask(errand, leg);
 }
 
 void round_yield(struct node *node, struct errand *errand, struct leg *leg)
 {
     if (errand->terms.overdue) {
         /* All claims or none: it is behind another here, so it keeps nothing elsewhere. */
-        EACH_LEG(other, errand)
-        {
+        EACH_LEG (other, errand) {
             other->place = 0;
             if (other != leg)
                 leg_release(node, errand, other);
@@ -54,8 +53,8 @@ void round_yield(struct node *node, struct errand *errand, struct leg *leg)
     }
     errand->terms.passes += errand->terms.passes < UINT32_MAX;
     errand->terms.ticket = draw_ticket(node, errand->terms.priority, errand->terms.passes);
-    EACH_LEG(other, errand)
-    other->is_stale = true;
+    EACH_LEG (other, errand)
+        other->is_stale = true;
 }
 
 /* ---- What the homes are told ---- */
@@ -123,8 +122,8 @@ static void update_blocks(struct node *node, struct errand *errand, const struct
     keys_sort(&gathering.keys);
     node_had_memory(node, !gathering.keys.failed);
     if (!span_equals(span_of(&gathering.keys), span_of(&errand->blocks))) {
-        EACH_LEG(leg, errand)
-        leg->is_stale = true;
+        EACH_LEG (leg, errand)
+            leg->is_stale = true;
     }
     buffer_free(&errand->blocks);
     errand->blocks = gathering.keys;
@@ -137,18 +136,19 @@ static bool is_being_voted_on(const struct node *node, const struct errand *erra
     const struct epoch *epoch = node->epoch;
     if (!epoch->roster.proposer)
         return false;
-    EACH_LEG(leg, errand)
-    for (struct reader reader = {.rest = span_of(&leg->claims)}; reader_has_more(&reader);)
-        if (catalogs_differ_on(&epoch->catalog, &epoch->proposal, take_claim_name(&reader, NULL)))
-            return true;
+    EACH_LEG (leg, errand)
+        for (struct reader reader = {.rest = span_of(&leg->claims)}; reader_has_more(&reader);)
+            if (catalogs_differ_on(&epoch->catalog, &epoch->proposal,
+                                   take_claim_name(&reader, NULL)))
+                return true;
     return false;
 }
 
 static size_t count_legs(const struct errand *errand, enum leg_state state)
 {
     size_t count = 0;
-    EACH_LEG(leg, errand)
-    count += leg->state == state;
+    EACH_LEG (leg, errand)
+        count += leg->state == state;
     return count;
 }
 
@@ -157,8 +157,7 @@ static void grant(struct node *node, struct errand *errand)
     struct admission admission = {0};
     struct buffer *all = &node->asker.scratch;
     buffer_truncate(all, 0);
-    EACH_LEG(leg, errand)
-    {
+    EACH_LEG (leg, errand) {
         admission.token = LARGER(admission.token, leg->token);
         admission.must_set_up |= leg->must_set_up;
         buffer_add(all, leg->shares.bytes, leg->shares.length);
@@ -201,8 +200,8 @@ static bool is_held_back(struct node *node, struct errand *errand, const struct 
     if (loans_fit && node_is_valid(node) && !is_being_voted_on(node, errand))
         return false;
     sub_token_close(node, errand);
-    EACH_LEG(leg, errand)
-    leg_release(node, errand, leg);
+    EACH_LEG (leg, errand)
+        leg_release(node, errand, leg);
     errand_block(node, errand);
     if (!loans_fit && broker_is_overtime(waiter))
         broker_refuse(node->front, errand->id, CAUSE_TIMED_OUT, NULL);

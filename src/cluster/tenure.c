@@ -30,7 +30,8 @@ static void update(struct node *node, struct errand *errand, const struct reques
     errand_state(node, errand);
 }
 
-static void end(struct node *node, struct errand *errand)
+/* The errand itself stays for as long as its request lingers, since that may have a record. */
+static void end(struct node *node, struct errand *errand, bool is_lingering)
 {
     struct sub_token *sub_token = &errand->sub_token;
     errand->is_over = true;
@@ -43,9 +44,9 @@ static void end(struct node *node, struct errand *errand)
         errand_state(node, errand);
         return;
     }
-    EACH_LEG(leg, errand)
-    leg_release(node, errand, leg);
-    errand_free(node, errand);
+    errand_split(node, errand, (struct span){"", 0}, LEG_IDLE);
+    if (!is_lingering)
+        errand_free(node, errand);
 }
 
 void tenure_tend(struct node *node, struct errand *errand, const struct request *hold)
@@ -60,7 +61,7 @@ void tenure_tend(struct node *node, struct errand *errand, const struct request 
     if (has_all || (is_settled && hold && !is_shared)) {
         update(node, errand, hold);
     } else if (is_settled) {
-        end(node, errand);
+        end(node, errand, hold != NULL);
     } else {
         errand_state(node, errand);
         errand_block(node, errand);

@@ -4,6 +4,7 @@
 #include <sysexits.h>
 
 #include "base/text.h"
+#include "sim/cluster/cluster.h"
 #include "sim/granting/granting.h"
 #include "sim/groups/groups.h"
 #include "sim/replay/replay.h"
@@ -11,8 +12,10 @@
 #include "sim/toggling/toggling.h"
 
 static const struct experiment *const experiments[] = {
-    &granting_experiment, &rounds_experiment,   &shares_experiment,       &contention_experiment,
-    &groups_experiment,   &toggling_experiment, &toggling_fit_experiment, &transitions_experiment,
+    &granting_experiment,     &rounds_experiment,      &shares_experiment,
+    &contention_experiment,   &groups_experiment,      &toggling_experiment,
+    &toggling_fit_experiment, &transitions_experiment, &cluster_faults_experiment,
+    &cluster_load_experiment,
 };
 
 static bool print_help(struct failure *failure)

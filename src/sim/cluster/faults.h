@@ -1,0 +1,24 @@
+#pragma once
+
+#include "sim/cluster/world.h"
+
+enum weather {
+    WEATHER_NONE,
+    WEATHER_PLANNED, /* nodes leave and join, and definitions and drains change */
+    WEATHER_ALL,
+};
+
+/* Those before these are locks that are never defined. */
+enum {
+    R_SHARED = 2,
+    R_SEATED,
+    R_POOL,
+    R_COUNTER,
+    R_FICKLE, /* now a lock, now a counter */
+    RESOURCE_COUNT
+};
+
+/* They begin until `until_us`. Returns a time by which all are over. */
+int64_t faults_plan(struct world *world, enum weather weather, int64_t until_us);
+
+void faults_draw_definitions(struct random *random, size_t machine_count, struct buffer *out);

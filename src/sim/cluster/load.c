@@ -1,0 +1,183 @@
+/* What grants cost in a cluster in which nothing fails. */
+#include "sim/cluster/cluster.h"
+#include "sim/cluster/world.h"
+
+enum {
+    CASE,
+    NODES,
+    USERS,
+    K,
+    HOLD,
+    DELAY,
+    ASKS
+};
+enum {
+    GRANTS,
+    MESSAGES,
+    MEAN,
+    P99,
+    LONGEST,
+    RATE
+};
+
+enum load_case {
+    CASE_REMOTE,    /* one user, and k locks that are each homed on another node */
+    CASE_GROUP,     /* every user enters one group's session */
+    CASE_RING,      /* user i takes locks i to i + k - 1, so that k users want each */
+    CASE_SATURATED, /* one user wants two locks, each of which others keep busy */
+};
+
+struct load {
+    struct world world;
+    const double *values;
+};
+
+static struct load *load_of(const struct user *user)
+{
+    return CONTAINER(user->world, struct load, world);
+}
+
+static void add_claims(const struct user *user, struct wish *wish)
+{
+    const double *values = load_of(user)->values;
+    size_t k = (size_t)values[K];
+    switch ((enum load_case)values[CASE]) {
+    case CASE_REMOTE:
+        for (size_t i = 0; i < k; i++)
+            wish_claim(wish, i);
+        break;
+    case CASE_GROUP:
+        wish_claim(wish, 0)->group = "a";
+        break;
+    case CASE_RING:
+        for (size_t i = 0; i < k; i++)
+            wish_claim(wish, (user->index + i) % user->world->conditions.resource_count);
+        break;
+    case CASE_SATURATED:
+        wish->is_unmeasured = user->index > 0;
+        wish_claim(wish, user->index % 2);
+        if (user->index == 0)
+            wish_claim(wish, 1);
+    }
+}
+
+static bool wish(struct user *user, struct wish *wish, bool is_inner)
+{
+    (void)is_inner;
+    struct load *load = load_of(user);
+    struct world *world = user->world;
+    add_claims(user, wish);
+    wish->hold_us = (int64_t)(load->values[HOLD] * MS * (0.5 + random_unit(&world->random))) + 1;
+    if (wish->is_unmeasured)
+        return world->users->asks_us != FOREVER;
+    return (double)user->ask_count < load->values[ASKS];
+}
+
+static int64_t think_us(struct user *user)
+{
+    return world_draw_us(user->world, user->world->conditions.delay_us);
+}
+
+static void define(const double *values, struct conditions *conditions, struct buffer *out)
+{
+    enum load_case kind = (enum load_case)values[CASE];
+    size_t nodes = conditions->machine_count, k = (size_t)values[K];
+    conditions->user_count = kind == CASE_REMOTE ? 1 : nodes * (size_t)values[USERS];
+    conditions->resource_count = LARGER(kind == CASE_RING ? conditions->user_count : 2, k);
+    buffer_add_text(out, "{\"resources\": {");
+    for (size_t i = 0; kind != CASE_RING && i < conditions->resource_count; i++)
+        buffer_printf(out, "%s\"r%zu\": {\"home\": \"n%zu\"}", i ? ", " : "", i,
+                      1 + i % (nodes - 1));
+    buffer_add_text(out, "}}");
+    conditions->definitions = buffer_text(out);
+}
+
+static bool is_done(const struct world *world)
+{
+    for (size_t i = 0; i < world->conditions.user_count; i++)
+        if (world->users[i].asks_us != FOREVER)
+            return false;
+    return true;
+}
+
+/* A user that is never served would keep the others going for ever. */
+static bool run_to_end(struct load *load)
+{
+    struct world *world = &load->world;
+    int64_t step_us = (int64_t)(load->values[HOLD] * MS) + 10 * world->conditions.delay_us;
+    if (!world_run(world, world->conditions.opens_us - 1))
+        return false;
+    world->message_count = 0;
+    size_t idle_count = 0, seen = 0;
+    for (int64_t at_us = world->conditions.opens_us; !is_done(world); at_us += step_us) {
+        idle_count = samples_count(&world->waits) == seen ? idle_count + 1 : 0;
+        seen = samples_count(&world->waits);
+        if (idle_count > 100 * (world->conditions.user_count + 10))
+            return world_fail(world, "a user is not being served");
+        if (!world_run(world, at_us))
+            return false;
+    }
+    return world_had_memory(world, !world->waits.values.failed);
+}
+
+static bool run(struct trial *trial, struct failure *failure)
+{
+    static const struct habits habits = {wish, think_us};
+    struct load load = {.values = trial->values};
+    struct world *world = &load.world;
+    struct buffer definitions = {0};
+    struct conditions conditions = {.machine_count = (size_t)trial->values[NODES],
+                                    .grace_us = 10 * SECOND,
+                                    .delay_us = (int64_t)(trial->values[DELAY] * MS),
+                                    .habits = &habits};
+    conditions.opens_us = 20 * conditions.delay_us;
+    define(trial->values, &conditions, &definitions);
+    bool is_run =
+        world_create(world, &conditions, random_next(&trial->random)) && run_to_end(&load);
+
+    struct summary waits = samples_summarize(&world->waits);
+    trial->results[GRANTS] = (double)world->grant_count;
+    trial->results[MESSAGES] = (double)world->message_count / (double)world->grant_count;
+    trial->results[MEAN] = waits.mean / MS;
+    trial->results[P99] = waits.p99 / MS;
+    trial->results[LONGEST] = waits.most / MS;
+    trial->results[RATE] =
+        (double)world->grant_count * SECOND / (double)(world_now_us(world) - conditions.opens_us);
+    *failure = world->failure;
+    world_free(world);
+    buffer_free(&definitions);
+    return is_run;
+}
+
+static const struct parameter parameters[] = {
+    {"case", "ring",
+     "remote: one user takes k locks on other nodes; group: all enter one group's session; ring: "
+     "user i takes locks i to i+k-1; saturated: one wants two locks that the rest keep busy",
+     .choices = (const char *const[]){"remote", "group", "ring", "saturated", NULL}},
+    {"nodes", "4", "in the cluster", .least = 2, .most = 1024},
+    {"users", "4", "on each node", .least = 1, .most = 1000},
+    {"k", "2", "locks in a request", .least = 1, .most = MOST_WISHED},
+    {"hold", "5", "the mean hold, in ms", .most = 1000, .has_fraction = true},
+    {"delay", "0.1", "of a message one way, in ms", .least = 0.01, .most = 100,
+     .has_fraction = true},
+    {"asks", "100", "requests by each user", .least = 1, .most = 1e6},
+};
+
+static const struct measure measures[] = {
+    {"grants", 0, "in all"},
+    {"messages", 3, "between nodes, for each grant"},
+    {"mean_ms", 3, "wait; a round trip is twice the delay"},
+    {"p99_ms", 3, "wait"},
+    {"longest_ms", 3, "wait"},
+    {"per_second", 0, "grants"},
+};
+
+const struct experiment cluster_load_experiment = {
+    "cluster-load",
+    "waits and messages in a cluster",
+    parameters,
+    COUNT_OF(parameters),
+    measures,
+    COUNT_OF(measures),
+    run,
+};

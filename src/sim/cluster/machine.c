@@ -1,0 +1,185 @@
+#include <inttypes.h>
+
+#include "sim/cluster/world.h"
+
+static int64_t clock_us(const struct machine *machine)
+{
+    return machine->clock_offset_us +
+           (int64_t)((double)world_now_us(machine->world) * machine->clock_rate);
+}
+
+/* ---- The node's ports ---- */
+
+static void note_change(void *context)
+{
+    struct machine *machine = context;
+    struct buffer *by_id = &machine->world->machines_by_id;
+    if (machine->id || !machine->node || !node_self(machine->node))
+        return;
+    machine->id = node_self(machine->node);
+    world_trace(machine->world, "%s joins as node %" PRIu32, machine->name, machine->id);
+    while (by_id->length <= machine->id * sizeof(struct machine *) && !by_id->failed)
+        buffer_add(by_id, &(struct machine *){NULL}, sizeof(struct machine *));
+    if (world_had_memory(machine->world, !by_id->failed))
+        ((struct machine **)by_id->bytes)[machine->id] = machine;
+}
+
+struct machine *machine_of(const struct world *world, node_id id)
+{
+    const struct buffer *by_id = &world->machines_by_id;
+    struct machine *machine = id < by_id->length / sizeof(struct machine *)
+                                  ? ((struct machine **)by_id->bytes)[id]
+                                  : NULL;
+    return machine && machine->id == id ? machine : NULL;
+}
+
+static void note_edit(void *context, uint64_t edit, const struct failure *failure)
+{
+    struct machine *machine = context;
+    world_trace(machine->world, "%s: edit %" PRIu64 ": %s", machine->name, edit,
+                failure ? failure->text : "made");
+}
+
+static int64_t wall_us(void *context)
+{
+    const struct machine *machine = context;
+    return world_now_us(machine->world) + machine->wall_offset_us;
+}
+
+/* ---- Running ---- */
+
+static void wake(struct world *world, const struct event *event)
+{
+    if (event->machine->wakes_us <= world_now_us(world))
+        event->machine->wakes_us = FOREVER;
+}
+
+void machine_begin(struct machine *machine)
+{
+    node_advance(machine->node, clock_us(machine));
+}
+
+void machine_finish(struct machine *machine)
+{
+    struct world *world = machine->world;
+    int64_t due_us = node_run(machine->node);
+    enum node_state state = node_state(machine->node);
+    if (state == NODE_FAILED) {
+        world_fail(world, "%s gave up: %s", machine->name, node_failure(machine->node)->text);
+    } else if (state == NODE_LEFT || state == NODE_EXPELLED) {
+        world_trace(world, "%s %s", machine->name, state == NODE_LEFT ? "has left" : "is expelled");
+        machine_restart(machine, world_draw_us(world, SECOND));
+    } else if (due_us != FOREVER) {
+        int64_t delay_us =
+            (int64_t)((double)LARGER(due_us - clock_us(machine), 0) / machine->clock_rate) + 1;
+        if (world_now_us(world) + delay_us < machine->wakes_us) {
+            machine->wakes_us = world_now_us(world) + delay_us;
+            world_add(world, delay_us, (struct event){.happen = wake, .machine = machine});
+        }
+    }
+}
+
+/* ---- Starting and stopping ---- */
+
+struct member machine_member(const struct machine *machine, uint64_t run)
+{
+    const struct conditions *conditions = &machine->world->conditions;
+    return (struct member){
+        .run = run,
+        .name = machine->name,
+        .address = machine->name,
+        .grace_us = conditions->flaw == FLAW_SHORT_MOURNING ? 0 : conditions->grace_us,
+    };
+}
+
+void machine_start(struct machine *machine, uint64_t run)
+{
+    struct world *world = machine->world;
+    machine->front = arbiter_create(&(struct arbiter_options){
+        .seed = random_next(&world->random), .observe = users_observe, .context = machine});
+    struct node_options options = {
+        .self = machine_member(machine, run),
+        .front = machine->front,
+        .seed = random_next(&world->random),
+        .block_bits = world->conditions.block_bits,
+        .ports = {machine, network_send, registry_call, note_change, note_edit, wall_us},
+    };
+    machine->node = machine->front ? node_create(&options, clock_us(machine)) : NULL;
+    if (!world_had_memory(world, machine->node != NULL))
+        return;
+    machine->run = run;
+    machine->wakes_us = FOREVER;
+    machine_finish(machine);
+}
+
+static struct buffer take_put_off(struct machine *machine)
+{
+    struct buffer events = machine->put_off;
+    machine->put_off = (struct buffer){0};
+    machine->is_paused = false;
+    return events;
+}
+
+static void catch_up(struct machine *machine)
+{
+    struct buffer events = take_put_off(machine);
+    for (size_t i = 0; i < events.length / sizeof(struct event); i++)
+        world_happen(machine->world, &((struct event *)events.bytes)[i]);
+    buffer_free(&events);
+}
+
+void machine_stop(struct machine *machine)
+{
+    if (machine->node)
+        node_destroy(machine->node);
+    arbiter_destroy(machine->front);
+    machine->node = NULL;
+    machine->front = NULL;
+    machine->run = machine->id = 0;
+    catch_up(machine);
+}
+
+static void cut_links(struct machine *machine, int64_t span_us, int64_t notice_us)
+{
+    struct world *world = machine->world;
+    for (size_t i = 0; i < world->conditions.machine_count; i++)
+        if (&world->machines[i] != machine)
+            network_cut(machine, &world->machines[i], span_us, notice_us);
+}
+
+static void start_again(struct world *world, const struct event *event)
+{
+    struct machine *machine = event->subject;
+    world_trace(world, "%s starts", machine->name);
+    machine_start(machine, registry_enrol(machine));
+    cut_links(machine, world->conditions.delay_us, 0);
+}
+
+void machine_restart(struct machine *machine, int64_t down_us)
+{
+    struct world *world = machine->world;
+    cut_links(machine, down_us, world_chance(world, 0.5) ? world->conditions.delay_us : SECOND);
+    machine_stop(machine);
+    world_add(world, down_us, (struct event){.happen = start_again, .subject = machine});
+}
+
+static void resume(struct world *world, const struct event *event)
+{
+    struct machine *machine = event->subject;
+    if (machine->run != event->run)
+        return;
+    world_trace(world, "%s resumes", machine->name);
+    if (world->conditions.flaw == FLAW_STOPPED_CLOCK)
+        machine->clock_offset_us -= (int64_t)((double)event->number * machine->clock_rate);
+    catch_up(machine);
+}
+
+void machine_pause(struct machine *machine, int64_t span_us)
+{
+    machine->is_paused = true;
+    world_add(machine->world, span_us,
+              (struct event){.happen = resume,
+                             .subject = machine,
+                             .run = machine->run,
+                             .number = (uint64_t)span_us});
+}

@@ -1,0 +1,124 @@
+/* A link delivers in order. When it breaks, what is on its way is lost, and each end finds out in
+ * its own time. */
+#include <inttypes.h>
+
+#include "cluster/message.h"
+#include "sim/cluster/world.h"
+
+static struct link *link_between(const struct machine *from, const struct machine *to)
+{
+    const struct world *world = from->world;
+    return &world->links[(size_t)(from - world->machines) * world->conditions.machine_count +
+                         (size_t)(to - world->machines)];
+}
+
+int64_t network_delay_us(struct world *world)
+{
+    const struct conditions *conditions = &world->conditions;
+    if (world->is_stormy && world_chance(world, 0.005))
+        return world_draw_us(world, SECOND / 2);
+    double extra = conditions->jitter ? conditions->jitter * random_exponential(&world->random) : 0;
+    return (int64_t)((double)conditions->delay_us * (1 + extra));
+}
+
+static void trace_message(const struct machine *from, const struct machine *to,
+                          const struct buffer *bytes)
+{
+    struct message message;
+    if (from->world->conditions.is_traced && message_read(&message, span_of(bytes)))
+        world_trace(
+            from->world, "  %s > %s: epoch %" PRIu64 " %s %" PRIx64 "#%" PRIu64 " %s", from->name,
+            to->name, message.epoch, message_name(message.kind), message.id, message.attempt,
+            message.claims.length ? take_claim_name(&(struct reader){.rest = message.claims}, NULL)
+                                  : "");
+}
+
+static void deliver(struct world *world, const struct event *event)
+{
+    struct machine *from = event->subject, *to = event->machine;
+    const struct link *link = link_between(to, from);
+    if (link->generation != event->number || !from->id)
+        return;
+    trace_message(from, to, &event->bytes);
+    if (!node_receive(to->node, from->id, event->bytes.bytes, event->bytes.length))
+        world_fail(world, "%s could not read a message from %s", to->name, from->name);
+}
+
+static void add_with_flaw(enum flaw flaw, struct span bytes, struct buffer *out)
+{
+    struct message message;
+    if ((flaw != FLAW_NO_CLOCK && flaw != FLAW_NO_WARNINGS) || !message_read(&message, bytes)) {
+        span_copy(out, bytes);
+        return;
+    }
+    if (flaw == FLAW_NO_CLOCK)
+        message.clock = 0;
+    if (flaw == FLAW_NO_WARNINGS && message.kind == MESSAGE_WARN)
+        message.id = 0;
+    message_write(&message, out);
+}
+
+void network_send(void *machine, node_id to, const char *bytes, size_t length)
+{
+    struct machine *from = machine;
+    struct world *world = from->world;
+    struct event event = {.happen = deliver, .machine = machine_of(world, to), .subject = from};
+    world->message_count++;
+    if (!event.machine)
+        return;
+    struct link *link = link_between(from, event.machine);
+    if (link->generation % 2 || link->known != link->generation)
+        return;
+    event.number = link->generation;
+    add_with_flaw(world->conditions.flaw, (struct span){bytes, length}, &event.bytes);
+    int64_t arrival_us = world_now_us(world) + network_delay_us(world);
+    link->last_arrival_us = LARGER(link->last_arrival_us, arrival_us);
+    world_add(world, link->last_arrival_us - world_now_us(world), event);
+}
+
+/* ---- Breaking and mending ---- */
+
+static void notice(struct world *world, const struct event *event)
+{
+    (void)world;
+    struct machine *peer = event->subject;
+    struct link *link = link_between(event->machine, peer);
+    uint32_t generation = (uint32_t)event->number;
+    if (generation <= link->known)
+        return;
+    link->known = generation;
+    node_relink(event->machine->node, (node_id)(event->number >> 32));
+}
+
+static void change(struct machine *end, struct machine *peer, int64_t notice_us)
+{
+    struct link *link = link_between(end, peer);
+    uint64_t number = (uint64_t)peer->id << 32 | ++link->generation;
+    world_add(end->world, world_draw_us(end->world, notice_us),
+              (struct event){.happen = notice, .machine = end, .subject = peer, .number = number});
+}
+
+static void mend(struct world *world, const struct event *event)
+{
+    struct machine *a = event->subject, *b = &world->machines[event->number];
+    const struct link *link = link_between(a, b);
+    if (link->generation % 2 == 0 || world_now_us(world) < link->down_until_us)
+        return;
+    change(a, b, 0);
+    change(b, a, 0);
+}
+
+void network_cut(struct machine *a, struct machine *b, int64_t span_us, int64_t notice_us)
+{
+    struct world *world = a->world;
+    struct link *there = link_between(a, b), *back = link_between(b, a);
+    there->down_until_us = back->down_until_us =
+        LARGER(there->down_until_us, world_now_us(world) + span_us);
+    if (there->generation % 2 == 0) {
+        change(a, b, notice_us);
+        change(b, a, notice_us);
+    }
+    world_add(
+        world, span_us,
+        (struct event){.happen = mend, .subject = a, .number = (uint64_t)(b - world->machines)});
+}

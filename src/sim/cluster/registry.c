@@ -1,0 +1,196 @@
+/* A model of etcd: one linearizable map, calls that may be lost or land late, and leases that end
+ * early or late. */
+#include "base/memory.h"
+#include "cluster/codec.h"
+#include "sim/cluster/world.h"
+
+enum {
+    CALL_TIMEOUT_US = 1000000,
+    LEASE_US = 1000000,
+};
+
+static struct registry_entry *entries_of(const struct registry *registry, size_t *count)
+{
+    *count = registry->entries.length / sizeof(struct registry_entry);
+    return (struct registry_entry *)registry->entries.bytes;
+}
+
+static bool is_record(const char *key)
+{
+    return strchr(key, '/');
+}
+
+static void erase(struct registry *registry, const char *key)
+{
+    size_t count;
+    struct registry_entry *entries = entries_of(registry, &count);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(entries[i].key, key) == 0) {
+            free((char *)entries[i].key);
+            entries[i] = entries[count - 1];
+            buffer_truncate(&registry->entries, (count - 1) * sizeof *entries);
+            return;
+        }
+}
+
+void registry_put(struct world *world, const struct registry_entry *entry)
+{
+    struct registry *registry = &world->registry;
+    erase(registry, entry->key);
+    registry->version += strcmp(entry->key, ROSTER_KEY) == 0;
+    if (!entry->length || (world->conditions.flaw == FLAW_NO_RECORDS && is_record(entry->key)))
+        return;
+    char *key = memory_allocate(strlen(entry->key) + 1 + entry->length);
+    if (!world_had_memory(world, key != NULL))
+        return;
+    struct registry_entry kept = {
+        key, memcpy(stpcpy(key, entry->key) + 1, entry->bytes, entry->length), entry->length};
+    buffer_add(&registry->entries, &kept, sizeof kept);
+    world_had_memory(world, !registry->entries.failed);
+}
+
+size_t registry_record_count(const struct registry *registry)
+{
+    size_t count, record_count = 0;
+    const struct registry_entry *entries = entries_of(registry, &count);
+    for (size_t i = 0; i < count; i++)
+        record_count += is_record(entries[i].key);
+    return record_count;
+}
+
+void registry_free(struct registry *registry)
+{
+    size_t count;
+    const struct registry_entry *entries = entries_of(registry, &count);
+    for (size_t i = 0; i < count; i++)
+        free((char *)entries[i].key);
+    buffer_free(&registry->entries);
+    buffer_free(&registry->signs);
+}
+
+/* ---- Signs of life ---- */
+
+uint64_t registry_enrol(struct machine *machine)
+{
+    struct world *world = machine->world;
+    struct sign_of_life sign = {machine, world_now_us(world) + LEASE_US, 0};
+    buffer_add(&world->registry.signs, &sign, sizeof sign);
+    world_had_memory(world, !world->registry.signs.failed);
+    return world->registry.signs.length / sizeof sign;
+}
+
+struct sign_of_life *registry_sign_of(struct world *world, uint64_t run)
+{
+    return &((struct sign_of_life *)world->registry.signs.bytes)[run - 1];
+}
+
+static void put_alive(struct world *world, struct buffer *out)
+{
+    int64_t now_us = world_now_us(world);
+    for (uint64_t run = 1; run <= world->registry.signs.length / sizeof(struct sign_of_life);
+         run++) {
+        struct sign_of_life *sign = registry_sign_of(world, run);
+        const struct machine *machine = sign->machine;
+        if (machine->run == run && !machine->is_paused && now_us >= machine->cut_off_until_us)
+            sign->until_us = LARGER(sign->until_us, now_us + LEASE_US);
+        if (now_us < sign->until_us && now_us >= sign->hidden_until_us)
+            put_number(out, run);
+    }
+}
+
+/* ---- Calls. On their way, they and their answers are bytes. ---- */
+
+static void put_entries(struct buffer *out, const struct registry_entry *entries, size_t count)
+{
+    put_number(out, count);
+    for (size_t i = 0; i < count; i++) {
+        put_text(out, entries[i].key);
+        put_span(out, (struct span){entries[i].bytes, entries[i].length});
+    }
+}
+
+static struct registry_entry take_entry(struct reader *reader)
+{
+    const char *key = take_text(reader);
+    struct span bytes = take_span(reader);
+    return (struct registry_entry){key, bytes.bytes, bytes.length};
+}
+
+static void answer(struct world *world, const struct event *event)
+{
+    struct reader reader = {.rest = span_of(&event->bytes)};
+    struct registry_answer answer = {.was_current = take_number(&reader)};
+    answer.version = take_number(&reader);
+    answer.entry_count = take_number(&reader);
+    struct buffer entries = {0}, alive = {0};
+    for (size_t i = 0; i < answer.entry_count; i++) {
+        struct registry_entry entry = take_entry(&reader);
+        buffer_add(&entries, &entry, sizeof entry);
+    }
+    for (; reader_has_more(&reader); answer.alive_count++)
+        buffer_add(&alive, &(uint64_t){take_number(&reader)}, sizeof(uint64_t));
+    answer.entries = (const struct registry_entry *)entries.bytes;
+    answer.alive = (const uint64_t *)alive.bytes;
+    if (world_had_memory(world, !entries.failed && !alive.failed))
+        node_answer(event->machine->node, event->bytes.length ? &answer : NULL);
+    buffer_free(&entries);
+    buffer_free(&alive);
+}
+
+/* Returns whether the roster was current. */
+static bool execute(struct world *world, const struct event *event)
+{
+    struct machine *machine = event->subject;
+    struct reader reader = {.rest = span_of(&event->bytes)};
+    if (take_number(&reader) != world->registry.version || event->number < machine->last_write)
+        return false;
+    for (uint64_t count = take_number(&reader); count > 0; count--) {
+        struct registry_entry entry = take_entry(&reader);
+        world_trace(world, "%s %s %s", machine->name, entry.length ? "writes" : "deletes",
+                    entry.key);
+        registry_put(world, &entry);
+        machine->last_write = event->number;
+    }
+    return true;
+}
+
+static void arrive_unanswered(struct world *world, const struct event *event)
+{
+    execute(world, event);
+}
+
+static void arrive(struct world *world, const struct event *event)
+{
+    struct event reply = {.happen = answer, .machine = event->subject};
+    bool was_current = execute(world, event);
+    if (reply.machine->run != event->run)
+        return;
+    size_t count;
+    const struct registry_entry *entries = entries_of(&world->registry, &count);
+    put_number(&reply.bytes, was_current);
+    put_number(&reply.bytes, world->registry.version);
+    put_entries(&reply.bytes, entries, was_current ? 0 : count);
+    put_alive(world, &reply.bytes);
+    world_add(world, network_delay_us(world), reply);
+}
+
+void registry_call(void *context, const struct registry_call *call)
+{
+    struct machine *machine = context;
+    struct world *world = machine->world;
+    struct event event = {
+        .happen = arrive, .subject = machine, .run = machine->run, .number = ++machine->last_call};
+    int64_t delay_us = 4 * network_delay_us(world);
+    bool is_cut_off = world_now_us(world) < machine->cut_off_until_us;
+    if (is_cut_off || (world->is_stormy && world_chance(world, 0.02))) {
+        world_add(world, world_draw_us(world, CALL_TIMEOUT_US),
+                  (struct event){.happen = answer, .machine = machine});
+        if (is_cut_off || world_chance(world, 0.3))
+            return;
+        event.happen = arrive_unanswered;
+        delay_us = world_draw_us(world, 2 * (int64_t)CALL_TIMEOUT_US);
+    }
+    put_number(&event.bytes, call->version);
+    put_entries(&event.bytes, call->writes, call->write_count);
+    world_add(world, delay_us, event);
+}

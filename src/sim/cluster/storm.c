@@ -1,0 +1,219 @@
+/* Every kind of request under every kind of fault, one seed after another. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "sim/cluster/cluster.h"
+#include "sim/cluster/faults.h"
+
+#define STORM_US (8 * SECOND)
+#define CALM_US (4 * SECOND)      /* for which users go on asking once every fault is over */
+#define PATIENCE_US (90 * SECOND) /* for everyone to be served after that */
+
+struct storm {
+    struct world world;
+    int64_t pace_us; /* of most holds */
+    int64_t closes_us;
+};
+
+static struct storm *storm_of(const struct user *user)
+{
+    return CONTAINER(user->world, struct storm, world);
+}
+
+/* ---- What users do ---- */
+
+static void add_claim(struct world *world, struct wish *wish, size_t resource, bool is_inner)
+{
+    struct claim_spec *claim = wish_claim(wish, resource);
+    if (resource == R_COUNTER)
+        claim->count = 1 + random_below(&world->random, 4);
+    if (resource == R_POOL)
+        claim->count = world_chance(world, 0.8) ? 1 : 2;
+    if (resource == R_POOL && !is_inner && world_chance(world, 0.2))
+        claim->size = 1 + random_below(&world->random, 3);
+    else if (resource >= R_SHARED && resource <= R_POOL && world_chance(world, 0.7))
+        claim->group = world_chance(world, 0.7) ? "a" : "b";
+}
+
+static void add_options(struct world *world, struct wish *wish)
+{
+    struct request_spec *spec = &wish->spec;
+    int64_t grace_us = world->conditions.grace_us;
+    if (world_chance(world, 0.3))
+        spec->priority = (double)random_below(&world->random, 5) / 4;
+    if (world_chance(world, 0.1))
+        spec->wait_us = world_chance(world, 0.5) ? 0 : world_draw_us(world, SECOND / 4);
+    if (world_chance(world, 0.3))
+        spec->ttl_us = world_chance(world, 0.7) ? grace_us : 10 * grace_us;
+    if (world_chance(world, 0.05))
+        spec->gives_way = GIVES_WAY_TO_PRIORITY;
+    spec->can_set_up = world_chance(world, 0.1);
+    spec->drain_on_fail = world_chance(world, 0.03);
+    wish->fails = world_chance(world, 0.1);
+    wish->dies = world_chance(world, 0.03) && spec->ttl_us <= grace_us;
+    wish->shrinks = world_chance(world, 0.1);
+}
+
+static bool wish(struct user *user, struct wish *wish, bool is_inner)
+{
+    struct world *world = user->world;
+    if (world_now_us(world) >= storm_of(user)->closes_us)
+        return false;
+    size_t count = world_chance(world, 0.55) ? 1 : 2 + random_below(&world->random, 2);
+    size_t first = random_below(&world->random, RESOURCE_COUNT);
+    size_t stride = 1 + random_below(&world->random, RESOURCE_COUNT - 1);
+    for (size_t i = 0; i < count; i++)
+        add_claim(world, wish, (first + i * stride) % RESOURCE_COUNT, is_inner);
+    add_options(world, wish);
+    wish->has_inner = !is_inner && world_chance(world, 0.15);
+    wish->draws = world_chance(world, 0.6);
+
+    /* Long enough, now and then, to be held all through the recovery from a fault. */
+    bool is_long = world_now_us(world) < STORM_US &&
+                   world_chance(world, wish->spec.ttl_us > world->conditions.grace_us ? 0.1 : 0.02);
+    wish->hold_us = 1 + world_draw_us(world, is_long ? 8 * SECOND : 2 * storm_of(user)->pace_us);
+    return true;
+}
+
+static int64_t think_us(struct user *user)
+{
+    struct world *world = user->world;
+    return world_draw_us(world,
+                         world_chance(world, 0.25) ? 2 * SECOND : world->conditions.delay_us * 10);
+}
+
+/* ---- One seed ---- */
+
+static const struct holding *find_unfinished(const struct world *world)
+{
+    for (size_t i = 0; i < world->conditions.user_count; i++) {
+        const struct user *user = &world->users[i];
+        if (user->inner.state || user->outer.state)
+            return user->inner.state ? &user->inner : &user->outer;
+    }
+    return NULL;
+}
+
+static const char *find_leftover(const struct world *world)
+{
+    for (size_t i = 0; i < world->conditions.machine_count; i++) {
+        const struct machine *machine = &world->machines[i];
+        if (!machine->run || !node_is_valid(machine->node) || node_is_recovering(machine->node))
+            return "a node has not recovered";
+        struct arbiter_view front = arbiter_view(machine->front);
+        struct arbiter_view home = arbiter_view(node_home_arbiter(machine->node));
+        if (front.hold_count || front.waiter_count || home.hold_count || home.waiter_count)
+            return "a node still has a request that no user has";
+    }
+    return registry_record_count(&world->registry) ? "a record is left in the registry" : NULL;
+}
+
+static bool run_to_end(struct storm *storm, enum weather weather)
+{
+    struct world *world = &storm->world;
+    storm->closes_us = faults_plan(world, weather, STORM_US) + CALM_US;
+    for (int64_t at_us = storm->closes_us; at_us < storm->closes_us + PATIENCE_US; at_us += SECOND)
+        if (!world_run(world, at_us) || (!find_unfinished(world) && !find_leftover(world)))
+            break;
+    if (find_unfinished(world))
+        return world_fail(world, "%" PRIx64 " has not been served", find_unfinished(world)->id);
+    if (find_leftover(world))
+        return world_fail(world, "%s", find_leftover(world));
+    if (weather != WEATHER_ALL && world->loss_count)
+        return world_fail(world, "a hold has been lost, though nothing failed");
+    return !world->failure.kind;
+}
+
+enum {
+    FIRST,
+    SEEDS,
+    FAULTS,
+    FLAW,
+    TRACE
+};
+enum {
+    BROKEN,
+    FIRST_BROKEN,
+    GRANTS,
+    RECLAIMS,
+    LOSSES,
+    DEADLOCKS
+};
+
+static bool run_seed(struct trial *trial, uint64_t seed, struct failure *failure)
+{
+    static const struct habits habits = {wish, think_us};
+    struct random random = {random_mix(seed)};
+    struct buffer definitions = {0};
+    struct conditions conditions = {.resource_count = RESOURCE_COUNT,
+                                    .grace_us = SECOND,
+                                    .drift = 0.005,
+                                    .flaw = (enum flaw)trial->values[FLAW],
+                                    .is_traced = trial->values[TRACE] > 0,
+                                    .habits = &habits};
+    conditions.machine_count = 2 + random_below(&random, 4);
+    conditions.user_count = 3 + random_below(&random, 8);
+    conditions.delay_us = INT64_C(50) << random_below(&random, 7);
+    conditions.jitter = random_unit(&random);
+    conditions.block_bits = random_below(&random, 4) ? 0 : 11;
+    faults_draw_definitions(&random, conditions.machine_count, &definitions);
+    conditions.definitions = buffer_text(&definitions);
+
+    struct storm storm = {.pace_us = MS << random_below(&random, 7)};
+    struct world *world = &storm.world;
+    if (!world_create(world, &conditions, random_next(&random)) ||
+        !run_to_end(&storm, (enum weather)trial->values[FAULTS])) {
+        if (trial->results[BROKEN]++ == 0)
+            trial->results[FIRST_BROKEN] = (double)seed;
+        fprintf(stderr, "seed %" PRIu64 ": %s\n", seed, world->failure.text);
+    }
+    trial->results[GRANTS] += (double)world->grant_count;
+    trial->results[RECLAIMS] += (double)world->reclaim_count;
+    trial->results[LOSSES] += (double)world->loss_count;
+    trial->results[DEADLOCKS] += (double)world->deadlock_count;
+    bool had_memory = world->failure.kind != FAILURE_MEMORY && !definitions.failed;
+    world_free(world);
+    buffer_free(&definitions);
+    return had_memory || fail_memory(failure);
+}
+
+static bool run(struct trial *trial, struct failure *failure)
+{
+    for (size_t i = BROKEN; i <= DEADLOCKS; i++)
+        trial->results[i] = i == FIRST_BROKEN ? NAN : 0;
+    for (uint64_t i = 0; i < (uint64_t)trial->values[SEEDS]; i++)
+        if (!run_seed(trial, (uint64_t)trial->values[FIRST] + i, failure))
+            return false;
+    return true;
+}
+
+static const struct parameter parameters[] = {
+    {"first", "1", "the first seed; the same seed always gives the same run", .most = 1e15},
+    {"seeds", "100", "how many to run", .least = 1, .most = 1e9},
+    {"faults", "all", "planned: nodes only leave and join, and definitions and drains change",
+     .choices = (const char *const[]){"none", "planned", "all", NULL}},
+    {"flaw", "none", "a mistake to make on purpose",
+     .choices = (const char *const[]){"none", "short-mourning", "no-clock", "no-warnings",
+                                      "no-records", "stopped-clock", NULL}},
+    {"trace", "no", "print every event on stderr",
+     .choices = (const char *const[]){"no", "yes", NULL}},
+};
+
+static const struct measure measures[] = {
+    {"broken", 0, "seeds in which a promise was broken; stderr says how"},
+    {"first_broken", 0, "the first of them"},
+    {"grants", 0, "that were judged"},
+    {"reclaims", 0, "holds that their users took to another node"},
+    {"losses", 0, "holds that their users had to give up"},
+    {"deadlocks", 0, "nested requests that were refused for one"},
+};
+
+const struct experiment cluster_faults_experiment = {
+    "cluster-faults",
+    "exclusion, tokens and service in a cluster, under faults",
+    parameters,
+    COUNT_OF(parameters),
+    measures,
+    COUNT_OF(measures),
+    run,
+};

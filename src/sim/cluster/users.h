@@ -1,0 +1,92 @@
+/* Users that behave as the library does: each counts on a hold only for as long as it was last told
+ * that it may, and takes it to another node when its own falls silent. */
+#pragma once
+
+#include "core/view.h"
+#include "sim/cluster/judge.h"
+
+enum {
+    MOST_WISHED = 16, /* claims, and shares */
+};
+
+/* A request, and what its user means to do with it. */
+struct wish {
+    struct claim_spec claims[MOST_WISHED];
+    char names[MOST_WISHED][32];
+    struct request_spec spec; /* its claims and parent are filled in */
+    int64_t hold_us;
+    bool has_inner; /* it makes a nested request */
+    bool draws;     /* of that one: it names the outer hold as its parent */
+    bool shrinks, fails, dies;
+    bool is_unmeasured;
+};
+
+enum holding_state {
+    HOLDING_NONE,
+    HOLDING_WAITS,
+    HOLDING_HOLDS,
+};
+
+struct holding {
+    struct user *user;
+    enum holding_state state;
+    struct wish wish;
+    uint64_t id, token;
+    int64_t asked_us, granted_us, ends_us, trusted_until_us;
+    uint64_t save; /* of a long lease that is yet to be acknowledged */
+    bool has_asked_to_save, is_saved, is_setting_up, is_warned;
+    struct share shares[MOST_WISHED];
+    size_t share_count;
+};
+
+struct user {
+    struct world *world;
+    size_t index;
+    struct machine *machine;
+    uint64_t run; /* of the machine, when it connected */
+    struct client *client;
+    struct holding outer, inner;
+    bool has_lost; /* a hold, which its node may still have */
+    uint64_t ask_count;
+    int64_t asks_us, beats_us, steps_us;
+};
+
+struct habits {
+    /* Fills in the claims and all that is not the default. False if the user is done. */
+    bool (*wish)(struct user *user, struct wish *wish, bool is_inner);
+    int64_t (*think_us)(struct user *user);
+};
+
+/* ---- users.c ---- */
+
+bool users_init(struct world *world);
+
+/* Of a front, whose machine is the context. */
+arbiter_observer users_observe;
+
+struct claim_spec *wish_claim(struct wish *wish, size_t resource);
+
+static inline const struct holding *holding_lender(const struct holding *holding)
+{
+    return holding == &holding->user->inner && holding->wish.draws ? &holding->user->outer : NULL;
+}
+
+/* Its machine, if its connection is good and that is awake. */
+struct machine *user_machine(const struct user *user);
+
+/* Closes any connection that it has, and takes this one. */
+void user_move(struct user *user, struct machine *machine, struct client *client);
+struct client *user_connect(struct user *user, struct machine *machine);
+
+void holding_stop(struct holding *holding);
+
+/* ---- upkeep.c ---- */
+
+/* Renews or reclaims the user's holds, and drops those that it can no longer count on. */
+void user_keep_holds(struct user *user);
+
+/* How long after it is told so a user counts on a hold; its clock may be slow. */
+static inline int64_t trust_us(int64_t promised_us)
+{
+    return promised_us - promised_us / 100;
+}

@@ -1,0 +1,142 @@
+#include "sim/cluster/world.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "cluster/epoch.h"
+
+bool world_fail(struct world *world, const char *format, ...)
+{
+    if (world->failure.kind)
+        return false;
+    char text[sizeof world->failure.text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return fail(&world->failure, FAILURE_INVALID, "at %.6f s, %s",
+                (double)world_now_us(world) / SECOND, text);
+}
+
+bool world_had_memory(struct world *world, bool had)
+{
+    return had || fail_memory(&world->failure);
+}
+
+void world_trace(const struct world *world, const char *format, ...)
+{
+    if (!world->conditions.is_traced)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "%10.6f ", (double)world_now_us(world) / SECOND);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}
+
+void world_add(struct world *world, int64_t delay_us, struct event event)
+{
+    if (event.machine)
+        event.run = event.machine->run;
+    agenda_add(&world->agenda, delay_us, &event);
+    world_had_memory(world, !world->agenda.failed && !event.bytes.failed);
+}
+
+void world_happen(struct world *world, struct event *event)
+{
+    struct machine *machine = event->machine;
+    if (machine && machine->run == event->run && machine->is_paused) {
+        buffer_add(&machine->put_off, event, sizeof *event);
+        world_had_memory(world, !machine->put_off.failed);
+        return;
+    }
+    if (!machine) {
+        event->happen(world, event);
+    } else if (machine->run && machine->run == event->run) {
+        machine_begin(machine);
+        event->happen(world, event);
+        machine_finish(machine);
+    }
+    buffer_free(&event->bytes);
+}
+
+bool world_run(struct world *world, int64_t until_us)
+{
+    struct event event;
+    while (!world->failure.kind && agenda_next_us(&world->agenda) <= until_us &&
+           agenda_take(&world->agenda, &event))
+        world_happen(world, &event);
+    return !world->failure.kind;
+}
+
+/* Were they to join one by one, a thousand nodes would go through a thousand epochs first. */
+static bool found_cluster(struct world *world)
+{
+    const struct conditions *conditions = &world->conditions;
+    size_t count = conditions->machine_count;
+    struct member *members = memory_zeroed(count * sizeof *members);
+    if (!members)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        members[i] = machine_member(&world->machines[i], registry_enrol(&world->machines[i]));
+        members[i].id = (node_id)i + 1;
+    }
+    struct roster roster = {.last_id = (node_id)count,
+                            .longest_grace_us = members->grace_us,
+                            .live = members,
+                            .live_count = count};
+    struct buffer bytes = {0};
+    roster_write(&roster, &(struct amendment){0}, &bytes);
+    registry_put(world, &(struct registry_entry){ROSTER_KEY, bytes.bytes, bytes.length});
+    registry_put(world, &(struct registry_entry){DEFINITIONS_KEY, conditions->definitions,
+                                                 strlen(conditions->definitions)});
+    for (size_t i = 0; i < count && !world->failure.kind; i++)
+        machine_start(&world->machines[i], members[i].run);
+    bool had_memory = !bytes.failed;
+    buffer_free(&bytes);
+    free(members);
+    return had_memory;
+}
+
+bool world_create(struct world *world, const struct conditions *conditions, uint64_t seed)
+{
+    size_t count = conditions->machine_count;
+    *world = (struct world){
+        .conditions = *conditions,
+        .random.state = seed,
+        .agenda.event_size = sizeof(struct event),
+        .machines = memory_zeroed(count * sizeof(struct machine)),
+        .links = memory_zeroed(count * count * sizeof(struct link)),
+    };
+    if (!world_had_memory(world, world->machines && world->links))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct machine *machine = &world->machines[i];
+        machine->world = world;
+        snprintf(machine->name, sizeof machine->name, "n%zu", i);
+        machine->clock_rate = 1 + conditions->drift * (2 * random_unit(&world->random) - 1);
+        machine->clock_offset_us = world_draw_us(world, 1000 * SECOND);
+        machine->wall_offset_us = world_draw_us(world, conditions->grace_us / 2);
+    }
+    return world_had_memory(world, judge_init(&world->judge, conditions->resource_count) &&
+                                       users_init(world) && found_cluster(world)) &&
+           !world->failure.kind;
+}
+
+void world_free(struct world *world)
+{
+    for (size_t i = 0; world->machines && i < world->conditions.machine_count; i++)
+        machine_stop(&world->machines[i]);
+    for (struct event event; agenda_take(&world->agenda, &event);)
+        buffer_free(&event.bytes);
+    agenda_free(&world->agenda);
+    registry_free(&world->registry);
+    judge_free(&world->judge);
+    samples_free(&world->waits);
+    buffer_free(&world->machines_by_id);
+    free(world->users);
+    free(world->machines);
+    free(world->links);
+}

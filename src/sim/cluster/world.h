@@ -1,0 +1,187 @@
+/* Machines that each run a node, the links and the registry between them, and their users. All of
+ * it follows from one seed. */
+#pragma once
+
+#include "base/list.h"
+#include "base/random.h"
+#include "cluster/node.h"
+#include "sim/agenda.h"
+#include "sim/cluster/judge.h"
+#include "sim/cluster/users.h"
+#include "sim/samples.h"
+
+#define MS INT64_C(1000)
+#define SECOND INT64_C(1000000)
+
+/* Mistakes made on purpose, to show that the judge notices. */
+enum flaw {
+    FLAW_NONE,
+    FLAW_SHORT_MOURNING, /* the nodes think that their clients have no grace period */
+    FLAW_NO_CLOCK,       /* messages do not carry the greatest token seen */
+    FLAW_NO_WARNINGS,    /* no offer is ever warned */
+    FLAW_NO_RECORDS,     /* long leases are acknowledged but not kept */
+    FLAW_STOPPED_CLOCK,  /* a machine's clock stands still while it is paused */
+};
+
+struct world;
+struct machine;
+
+/* One for a machine is put off while that is paused, and dropped if its node is another by then. */
+struct event {
+    void (*happen)(struct world *world, const struct event *event);
+    struct machine *machine;
+    uint64_t run;
+    void *subject;
+    uint64_t number;
+    struct buffer bytes; /* freed with the event */
+};
+
+struct machine {
+    struct world *world;
+    char name[24];
+    uint64_t run; /* 0 while it is down */
+    struct arbiter *front;
+    struct node *node;
+    node_id id;
+
+    double clock_rate;
+    int64_t clock_offset_us, wall_offset_us;
+    int64_t wakes_us;
+    bool is_paused;
+    struct buffer put_off; /* events */
+
+    int64_t cut_off_until_us; /* from the registry */
+    uint64_t last_call, last_write;
+};
+
+struct link {
+    uint32_t generation; /* odd while it is down */
+    uint32_t known;      /* the generation that the sending end has seen */
+    int64_t last_arrival_us, down_until_us;
+};
+
+struct sign_of_life {
+    struct machine *machine;
+    int64_t until_us;
+    int64_t hidden_until_us; /* its lease has ended early */
+};
+
+struct registry {
+    uint64_t version;
+    struct buffer entries; /* of struct registry_entry, which own their keys and bytes */
+    struct buffer signs;   /* of struct sign_of_life, by run */
+};
+
+struct conditions {
+    size_t machine_count, user_count, resource_count;
+    int64_t grace_us;
+    int64_t delay_us; /* of a message, one way */
+    double jitter;    /* the mean extra delay, as a multiple of that */
+    double drift;     /* how much faster or slower a clock may run */
+    unsigned block_bits;
+    enum flaw flaw;
+    bool is_traced;
+    int64_t opens_us; /* when the users begin */
+    const char *definitions;
+    const struct habits *habits;
+};
+
+struct world {
+    struct conditions conditions;
+    struct random random;
+    struct agenda agenda;
+    struct failure failure; /* the first promise that was broken */
+    bool is_stormy;         /* messages and calls may be very late, and calls lost */
+
+    struct machine *machines;
+    struct link *links; /* from each machine to each */
+    struct buffer machines_by_id;
+    struct registry registry;
+    struct user *users;
+    struct judge judge;
+
+    uint64_t message_count, grant_count, loss_count, reclaim_count, deadlock_count;
+    struct samples waits; /* in microseconds */
+};
+
+/* ---- world.c ---- */
+
+/* All machines begin as members. Either way, world_free() is due. */
+bool world_create(struct world *world, const struct conditions *conditions, uint64_t seed);
+void world_free(struct world *world);
+
+/* False once a promise is broken. */
+bool world_run(struct world *world, int64_t until_us);
+
+/* Returns false. */
+PRINTF_LIKE(2) bool world_fail(struct world *world, const char *format, ...);
+PRINTF_LIKE(2) void world_trace(const struct world *world, const char *format, ...);
+bool world_had_memory(struct world *world, bool had);
+
+void world_add(struct world *world, int64_t delay_us, struct event event);
+void world_happen(struct world *world, struct event *event);
+
+static inline int64_t world_now_us(const struct world *world)
+{
+    return world->agenda.now_us;
+}
+
+static inline bool world_chance(struct world *world, double chance)
+{
+    return random_unit(&world->random) < chance;
+}
+
+/* From 0 to `most_us`. */
+static inline int64_t world_draw_us(struct world *world, int64_t most_us)
+{
+    return (int64_t)random_below(&world->random, (uint64_t)most_us + 1);
+}
+
+static inline struct machine *world_any_machine(struct world *world)
+{
+    return &world->machines[random_below(&world->random, world->conditions.machine_count)];
+}
+
+/* ---- machine.c ---- */
+
+/* The member that its next run will be. */
+struct member machine_member(const struct machine *machine, uint64_t run);
+
+void machine_start(struct machine *machine, uint64_t run);
+void machine_stop(struct machine *machine);
+
+/* Stops it, and starts a new run after so long. */
+void machine_restart(struct machine *machine, int64_t down_us);
+void machine_pause(struct machine *machine, int64_t span_us);
+
+/* Around any event in its node or front. */
+void machine_begin(struct machine *machine);
+void machine_finish(struct machine *machine);
+
+static inline bool machine_is_awake(const struct machine *machine)
+{
+    return machine && machine->run && !machine->is_paused;
+}
+
+/* NULL unless that node is running. */
+struct machine *machine_of(const struct world *world, node_id id);
+
+/* ---- network.c ---- */
+
+void network_send(void *machine, node_id to, const char *bytes, size_t length);
+
+/* Loses what is on its way. Each end notices within `notice_us`. */
+void network_cut(struct machine *a, struct machine *b, int64_t span_us, int64_t notice_us);
+
+int64_t network_delay_us(struct world *world);
+
+/* ---- registry.c ---- */
+
+void registry_call(void *machine, const struct registry_call *call);
+void registry_put(struct world *world, const struct registry_entry *entry);
+
+/* Returns the number of a new run of the machine. */
+uint64_t registry_enrol(struct machine *machine);
+struct sign_of_life *registry_sign_of(struct world *world, uint64_t run);
+size_t registry_record_count(const struct registry *registry);
+void registry_free(struct registry *registry);
