@@ -38,6 +38,18 @@ static bool set_assignment(const char *assignment)
     return is_set;
 }
 
+/* So that a nested run finds the daemon that has the hold, from any working folder. */
+static bool pin_daemon(const struct call *call)
+{
+    if (call->server)
+        return setenv("ALLOT_SERVER", call->server, 1) == 0;
+    const char *folder = getenv("ALLOT_DIR");
+    char *whole = folder && *folder != '/' ? realpath(folder, NULL) : NULL;
+    bool is_set = !whole || setenv("ALLOT_DIR", whole, 1) == 0;
+    free(whole);
+    return is_set;
+}
+
 bool holding_set_variables(struct call *call, allot_hold *hold)
 {
     char token[24];
@@ -46,11 +58,9 @@ bool holding_set_variables(struct call *call, allot_hold *hold)
     for (size_t i = 0; allot_got(hold, i); i++)
         buffer_printf(&got, "%s%s", i ? "\n" : "", allot_got(hold, i));
 
-    /* With the server, so that a nested run finds the daemon that has the hold. */
     bool is_set = !got.failed && setenv("ALLOT_GOT", buffer_text(&got), 1) == 0 &&
                   setenv("ALLOT_HOLD", allot_id(hold), 1) == 0 &&
-                  setenv("ALLOT_TOKEN", token, 1) == 0 &&
-                  (!call->server || setenv("ALLOT_SERVER", call->server, 1) == 0);
+                  setenv("ALLOT_TOKEN", token, 1) == 0 && pin_daemon(call);
     for (size_t i = 0; is_set && allot_env(hold, i); i++)
         is_set = set_assignment(allot_env(hold, i));
     buffer_free(&got);

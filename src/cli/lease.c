@@ -102,6 +102,8 @@ static bool env(struct call *call)
         return false;
     struct buffer out = {0};
     add_exports(&out, grant);
+    if (call->server)
+        add_export(&out, "ALLOT_SERVER", call->server);
     json_decref(grant);
     return output_write(&out, &call->failure);
 }

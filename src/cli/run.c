@@ -1,4 +1,5 @@
 /* allot run */
+#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -141,7 +142,12 @@ static allot_hold *acquire(struct call *call, struct run *run, int link)
     options->min_ms = whole_ms(run->min_us);
     options->flags |= (run->yields ? ALLOT_YIELD : 0) | (run->setup ? ALLOT_SETUP : 0) |
                       (run->drains_on_fail ? ALLOT_DRAIN_ON_FAIL : 0);
-    return asking_wait(call, &run->asking, link);
+    allot_hold *hold = asking_wait(call, &run->asking, link);
+
+    /* Only the library knows whether the hold is a lease that nobody asked for, as over TCP. */
+    if (call->failure.kind == FAILURE_INVALID && strstr(call->failure.text, "less than the TTL"))
+        fail_more(&call->failure, "; shorten --kill-after, or lengthen --ttl");
+    return hold;
 }
 
 /* ---- Using it ---- */

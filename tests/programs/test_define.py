@@ -80,6 +80,7 @@ def test_a_bad_file_changes_nothing(cli):
 def test_the_largest_pool(cli):
     cli("define port --members 0-65535 --env PORT")
     assert cli("run port/65535 -- printenv PORT") == "65535\n"
+    assert "claim fewer members" in cli.error("run port=20000 -- true", status=126)
 
 
 def test_status_leaves_out_the_idle_members_of_a_large_pool(cli):

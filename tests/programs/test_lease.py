@@ -1,9 +1,13 @@
 """Leases from the command line: take, env, renew, release, and run with --ttl, --hold and --min."""
 import json
+import os
 import signal
 import time
 
+import pytest
+
 from harness import is_running, wait_until
+from jobs import SURVIVORS, Cli
 
 
 def take(cli, line):
@@ -95,3 +99,38 @@ def test_min_keeps_the_hold_after_the_run_has_returned(cli):
     cli("run db --min 1h -c 'exit 3'", status=3)
     assert not cli.is_free("db")
     assert 3500_000 < the_hold(cli)["expires_in_ms"] <= 3600_000
+
+
+@pytest.fixture
+def remote(sandbox, make_daemon, free_port):
+    """The allot command, over TCP."""
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with Cli(sandbox, make_daemon("--listen", address).start()) as cli:
+        cli.env["ALLOT_SERVER"] = address
+        yield cli
+
+
+def test_over_tcp_a_run_is_a_lease_and_no_admin(remote):
+    remote.hold("db")
+    assert the_hold(remote)["ttl_ms"] == 10_000
+    assert "lengthen --ttl" in remote.error("run cache --kill-after 1m -- true")
+    remote("run cache --kill-after 1m --ttl 2m -- allot run -n cache -- true")
+    remote.error("define mem --units 1", status=77)
+
+
+def test_over_tcp_the_tree_of_a_killed_keeper_is_gone_before_its_lease(remote):
+    job = remote.stubborn("db --ttl 3s --kill-after 100ms")
+    successor = remote.start("run db -c", SURVIVORS)
+    remote.daemon.wait_for(waiters=1)
+    os.kill(job.keeper, signal.SIGKILL)
+    assert successor.finish() == ""
+
+
+def test_a_lease_and_its_job_outlast_a_crash(cli):
+    lease = take(cli, "--ttl 1h db")
+    job = cli.hold(f"--hold {lease}")
+    cli.daemon.kill()
+    cli.daemon.start()
+    cli("renew", lease)
+    job.finish()
+    assert the_hold(cli)["id"] == lease

@@ -1,6 +1,12 @@
 """`allot run` in a lab: nesting, set-up, yielding and draining."""
-from harness import is_running
-from jobs import Cli
+import os
+import re
+import signal
+
+import pytest
+
+from harness import is_running, wait_until
+from jobs import Cli, parent_of
 
 
 def test_a_nested_run_draws_on_the_enclosing_hold(cli):
@@ -80,3 +86,68 @@ def test_drain_keeps_holds_and_stops_grants(cli):
     assert "drained: new disk" in waiter.stderr.readline()
     cli("undrain db")
     waiter.finish()
+
+
+def test_what_is_inherited_has_the_outer_token_and_outlasts_the_outer_job(cli):
+    inner = "allot run db -c 'echo $ALLOT_TOKEN; touch began; exec cat' <&3 &"
+    script = f"echo $ALLOT_TOKEN; exec 3<&0; {inner} until [ -e began ]; do sleep 0.01; done"
+    outer = cli.start("run db -c", script)
+    assert outer.line() == outer.line()
+    assert outer.wait() == 0
+    assert not cli.is_free("db")
+    outer.finish()
+    cli("run db -- true")
+
+
+def test_two_jobs_that_need_each_others_holds(cli):
+    jobs = [cli.start(f"run {have} -c 'echo; cat; allot run {want} -- true'")
+            for have, want in (("left", "right"), ("right", "left"))]
+    for job in jobs:
+        job.line()
+    for job in jobs:
+        job.stdin.close()
+    assert sorted(job.wait() for job in jobs) == [0, 76]
+    errors = "".join(job.stderr.read() for job in jobs)
+    assert re.search("deadlock: .*(left.*right|right.*left)", errors)
+
+
+def test_revoking_a_job_ends_its_nested_jobs(cli):
+    job = cli.stubborn("db --kill-after 200ms -- allot run cache --kill-after 1h")
+    cli("revoke", next(hold["id"] for hold in cli.daemon.status()["holds"] if not hold["parent"]))
+    job.finish(125)
+    assert not any(map(is_running, cli.words("pids")))
+    cli("run db cache -- true")
+
+
+def test_a_nested_run_finds_a_relative_folder_from_anywhere(own_cli):
+    script = "mkdir other && cd other && allot run db -- true"
+    assert "deadlock" in own_cli.error("run db@read -c", script, env={"ALLOT_DIR": "s"}, status=76)
+
+
+def test_a_setup_that_is_killed_is_gone_before_the_next_tries(cli):
+    first = cli.start("run gpu@a --setup 'echo $$; exec cat' -- echo first")
+    setup = first.line()
+    second = cli.start(f"run gpu@a --setup 'test ! -e /proc/{setup} && echo again' -- echo second")
+    cli.daemon.wait_for(holds=1, waiters=1)
+    first.kill()
+    assert second.finish() == "again\nsecond\n"
+
+
+def test_a_setup_goes_on_through_a_restart_and_still_keeps_its_group_out(cli):
+    first = cli.start("run gpu@a --setup 'echo loading; cat' -- echo first")
+    first.line()
+    cli.daemon.stop()
+    cli.daemon.start()
+    second = cli.start("run gpu@a --setup 'echo again' -- echo second")
+    cli.daemon.wait_for(holds=1, waiters=1)
+    assert first.finish() + second.finish() == "first\nsecond\n"
+
+
+@pytest.mark.parametrize("victim", ["front", "keeper"])
+def test_a_holder_that_is_killed_drains_for_good(cli, victim):
+    job = cli.hold("board --drain-on-fail")
+    os.kill(job.pid if victim == "front" else parent_of(job.command), signal.SIGKILL)
+    wait_until(lambda: any(each["drained"] for each in cli.daemon.status()["resources"]))
+    cli.daemon.stop()
+    cli.daemon.start()
+    assert "board is drained" in cli.error("run -n board -- true", status=75)

@@ -175,6 +175,11 @@ static struct job_result fail_to_start(const char *name, int error, struct failu
 {
     if (error == ENOENT && !strchr(name, '/'))
         fail(failure, FAILURE_SYSTEM, "%s: command not found", name);
+    else if (error == E2BIG)
+        fail(failure, FAILURE_SYSTEM,
+             "cannot run %s: its arguments or variables are too long; Linux allows 128 KiB for one "
+             "such as ALLOT_GOT, so claim fewer members",
+             name);
     else
         fail(failure, FAILURE_SYSTEM, "cannot run %s: %s", name, strerror(error));
     return (struct job_result){JOB_FAILED, error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, 0};
