@@ -262,6 +262,14 @@ ALLOT_API allot_status allot_undefine(allot_client *client, const char *name);
 ALLOT_API allot_status allot_export(allot_client *client, char **json); /* as allot_define takes */
 ALLOT_API allot_status allot_status_json(allot_client *client, char **json);
 
+/* The lines of `allot why`: who holds a resource and who waits, or what a waiter waits for. The
+ * first line stands alone. They are for people, and their wording may change. */
+ALLOT_API allot_status allot_why(allot_client *client, const char *name_or_id, char **text);
+
+/* A page of the daemon's history, as {"events": [...], "cursor": "...", "more": ...}: the oldest
+ * for a NULL `cursor`, or else the one after the page that had this cursor. Not for memory:. */
+ALLOT_API allot_status allot_log_json(allot_client *client, const char *cursor, char **json);
+
 ALLOT_API allot_status allot_drain(allot_client *client, const char *name, const char *reason);
 ALLOT_API allot_status allot_undrain(allot_client *client, const char *name);
 

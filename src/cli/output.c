@@ -31,3 +31,16 @@ bool output_write(struct buffer *text, struct failure *failure)
     buffer_free(text);
     return is_written;
 }
+
+static int add_json_text(const char *text, size_t length, void *out)
+{
+    buffer_add(out, text, length);
+    return 0;
+}
+
+void output_add_json(struct buffer *out, const json_t *json, size_t layout)
+{
+    json_dump_callback(json, add_json_text, out,
+                       layout | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    buffer_add_text(out, "\n");
+}

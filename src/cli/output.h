@@ -1,6 +1,8 @@
 /* What the command prints. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/buffer.h"
 #include "base/failure.h"
 
@@ -9,3 +11,6 @@ PRINTF_LIKE(1) void say(const char *format, ...);
 
 /* Writes `text` to stdout as it is, and frees it. */
 bool output_write(struct buffer *text, struct failure *failure);
+
+/* With a line end, and in ASCII, which is safe for a terminal. `layout` is jansson's flags. */
+void output_add_json(struct buffer *out, const json_t *json, size_t layout);

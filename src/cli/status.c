@@ -23,12 +23,6 @@ static const struct option_row rows[] = {
     {0, "watch", NULL, option_flag, offsetof(struct look, watches), "print it again every second"},
 };
 
-static int add_json_text(const char *text, size_t length, void *out)
-{
-    buffer_add(out, text, length);
-    return 0;
-}
-
 /* Fits the text to the window, which would else scroll its top away. */
 static void cut_to_window(struct buffer *out)
 {
@@ -55,9 +49,7 @@ static bool print_status(struct call *call, struct look look)
     struct buffer out = {0};
     if (look.as_json) {
         size_t layout = is_terminal && !look.watches ? JSON_INDENT(2) : JSON_COMPACT;
-        json_dump_callback(status, add_json_text, &out,
-                           layout | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-        buffer_add_text(&out, "\n");
+        output_add_json(&out, status, layout);
     } else if (redraws) {
         buffer_add_text(&out, CLEAR_SCREEN STOP_WRAPPING);
         status_tables(&out, status, allot_address(call->client));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <string.h>
 
 #include "base/buffer.h"
 #include "format/duration.h"
@@ -10,6 +11,11 @@ static inline const char *field_text(const json_t *map, const char *key)
 {
     const char *text = json_string_value(json_object_get(map, key));
     return text ? text : "";
+}
+
+static inline bool field_is(const json_t *map, const char *key, const char *text)
+{
+    return strcmp(field_text(map, key), text) == 0;
 }
 
 static inline long long field_number(const json_t *map, const char *key)

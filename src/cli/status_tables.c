@@ -72,34 +72,40 @@ static void add_claim(struct buffer *cell, json_t *claim)
     claim_print(cell, &spec);
 }
 
-/* Of names or of claims. */
-static void write_list(struct buffer *cell, json_t *item, const char *key)
+void status_add_entry(struct buffer *cell, json_t *entry)
+{
+    if (json_is_string(entry))
+        buffer_add_text(cell, json_string_value(entry));
+    else
+        add_claim(cell, entry);
+}
+
+void status_add_list(struct buffer *cell, json_t *item, const char *key)
 {
     json_t *list = json_object_get(item, key);
     size_t count = json_array_size(list);
     for (size_t i = 0; i < SMALLER(count, MOST_LISTED_NAMES); i++) {
-        json_t *entry = json_array_get(list, i);
         buffer_add_text(cell, i ? " " : "");
-        if (json_is_string(entry))
-            buffer_add_text(cell, json_string_value(entry));
-        else
-            add_claim(cell, entry);
+        status_add_entry(cell, json_array_get(list, i));
     }
     if (count > MOST_LISTED_NAMES)
         buffer_printf(cell, " and %zu more", count - MOST_LISTED_NAMES);
 }
 
-/* Only where it says more than the claims do, which is where a pool has chosen. */
-static void write_got(struct buffer *cell, json_t *hold, const char *key)
+bool status_has_chosen(json_t *hold)
 {
     json_t *claims = json_object_get(hold, "claims"), *name;
     size_t i;
-    json_array_foreach (json_object_get(hold, key), i, name) {
-        if (!json_equal(name, json_object_get(json_array_get(claims, i), "name"))) {
-            write_list(cell, hold, key);
-            return;
-        }
-    }
+    json_array_foreach (json_object_get(hold, "got"), i, name)
+        if (!json_equal(name, json_object_get(json_array_get(claims, i), "name")))
+            return true;
+    return false;
+}
+
+static void write_got(struct buffer *cell, json_t *hold, const char *key)
+{
+    if (status_has_chosen(hold))
+        status_add_list(cell, hold, key);
 }
 
 static void write_name(struct buffer *cell, json_t *resource, const char *key)
@@ -172,13 +178,13 @@ static void write_notes(struct buffer *cell, json_t *item, const char *key)
 static const struct column resource_columns[] = {
     {"RESOURCE", write_name, "name"}, {"KIND", write_kind, "kind"},
     {"USE", write_use, "used"},       {"WAITERS", write_count, "waiters"},
-    {"GROUP", write_text, "group"},   {"LABELS", write_list, "labels"},
+    {"GROUP", write_text, "group"},   {"LABELS", status_add_list, "labels"},
     {"NOTE", write_notes, NULL},
 };
 
 static const struct column hold_columns[] = {
     {"HOLD", write_text, "id"},
-    {"CLAIMS", write_list, "claims"},
+    {"CLAIMS", status_add_list, "claims"},
     {"GOT", write_got, "got"},
     {"HELD", write_duration, "held_ms"},
     {"LEFT", write_duration, "expires_in_ms"},
@@ -189,7 +195,7 @@ static const struct column hold_columns[] = {
 };
 
 static const struct column waiter_columns[] = {
-    {"WAITER", write_text, "id"},           {"CLAIMS", write_list, "claims"},
+    {"WAITER", write_text, "id"},           {"CLAIMS", status_add_list, "claims"},
     {"WAITS FOR", write_text, "waits_for"}, {"WAITED", write_duration, "waited_ms"},
     {"PRIORITY", write_real, "priority"},   {"NOTE", write_notes, NULL},
     {"OWNER", write_owner, NULL},           {"PID", write_count, "pid"},
@@ -271,7 +277,7 @@ static void print_daemon(struct buffer *out, json_t *status, const char *address
     end_line(out, &line);
     long long connections = field_number(daemon, "connections");
     buffer_printf(&line, "%lld connection%s, from: ", connections, connections == 1 ? "" : "s");
-    write_list(&line, daemon, "users");
+    status_add_list(&line, daemon, "users");
     add_note(&line, field_flag(status, "strict"), "names must be defined", "");
     end_line(out, &line);
 

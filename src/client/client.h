@@ -17,6 +17,7 @@ enum operation_kind {
     OPERATION_UNDEFINE, /* subject */
     OPERATION_DRAIN,    /* subject, reason */
     OPERATION_UNDRAIN,  /* subject */
+    OPERATION_WHY,      /* subject */
     OPERATION_EXPORT,
     OPERATION_STATUS,
     OPERATION_STOP,

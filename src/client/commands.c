@@ -156,7 +156,7 @@ void command_operation(struct remote *remote, const struct operation *operation)
         [OPERATION_UNDEFINE] = {"UNDEFINE", NULL}, [OPERATION_DRAIN] = {"DRAIN", NULL},
         [OPERATION_UNDRAIN] = {"UNDRAIN", NULL},   [OPERATION_EXPORT] = {"EXPORT", NULL},
         [OPERATION_STATUS] = {"STATUS", NULL},     [OPERATION_STOP] = {"STOP", NULL},
-        [OPERATION_COMMAND] = {NULL, NULL},
+        [OPERATION_WHY] = {"WHY", NULL},           [OPERATION_COMMAND] = {NULL, NULL},
     };
     struct words *words = words_begin(&remote->words, forms[operation->kind].verb);
     if (operation->subject)

@@ -5,6 +5,7 @@
 #include "client/embedded.h"
 #include "core/view.h"
 #include "format/definitions.h"
+#include "format/why.h"
 
 uint64_t embedded_number(const char *id, struct failure *failure)
 {
@@ -90,6 +91,13 @@ static bool export(const struct arbiter *arbiter, struct buffer *reply, struct f
     return is_written || fail_memory(failure);
 }
 
+static bool explain(const struct arbiter *arbiter, const char *subject, struct buffer *reply,
+                    struct failure *failure)
+{
+    struct why why = {arbiter, EMBEDDED_TAG, reply};
+    return why_explain(&why, subject, embedded_number(subject, NULL), failure);
+}
+
 bool embedded_operate(allot_client *client, const struct operation *operation, struct buffer *reply,
                       struct failure *failure)
 {
@@ -111,6 +119,8 @@ bool embedded_operate(allot_client *client, const struct operation *operation, s
         return arbiter_undrain(arbiter, operation->subject, failure);
     case OPERATION_EXPORT:
         return !reply || export(arbiter, reply, failure);
+    case OPERATION_WHY:
+        return !reply || explain(arbiter, operation->subject, reply, failure);
     case OPERATION_STATUS:
     case OPERATION_STOP:
     case OPERATION_COMMAND:

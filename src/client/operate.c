@@ -121,6 +121,16 @@ allot_status allot_status_json(allot_client *client, char **json)
     return operate(client, (struct operation){.kind = OPERATION_STATUS}, json);
 }
 
+allot_status allot_why(allot_client *client, const char *name_or_id, char **text)
+{
+    return operate(client, (struct operation){.kind = OPERATION_WHY, .subject = name_or_id}, text);
+}
+
+allot_status allot_log_json(allot_client *client, const char *cursor, char **json)
+{
+    return allot_command(client, (const char *[]){"LOG", "AFTER", cursor}, cursor ? 3 : 1, json);
+}
+
 allot_status allot_drain(allot_client *client, const char *name, const char *reason)
 {
     struct operation drain = {.kind = OPERATION_DRAIN, .subject = name, .reason = reason};

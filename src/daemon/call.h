@@ -48,4 +48,7 @@ bool call_start_pushes(struct call *call);
 /* Makes a change, and has `answer` reply once it is safe to. */
 bool call_submit(struct call *call, const struct change *change, connection_answer *answer);
 
+/* Replies with text that was costly to make, and frees it. */
+bool call_reply_report(struct call *call, struct buffer *text);
+
 connection_answer answer_ok;

@@ -123,6 +123,7 @@ static bool identify(struct call *call, struct buffer *host, struct buffer *comm
         .command = command->length ? command->bytes : NULL,
         .pid = pid ? (int64_t)pid : peer->pid,
     };
+    call->connection->described = (struct described){0};
     return authority_identify(call->connection, &identity, call->failure) && reply_ok(call);
 }
 

@@ -62,11 +62,7 @@ bool command_export(struct call *call)
     char *text = export_definitions(call->server->arbiter);
     if (!text)
         return fail_memory(call->failure);
-    bool may_buffer = connection_check_buffer(call->connection, strlen(text), call->failure);
-    if (may_buffer)
-        resp_add_text(&call->connection->output, text);
-    free(text);
-    return may_buffer;
+    return call_reply_report(call, &(struct buffer){.bytes = text, .length = strlen(text)});
 }
 
 bool command_drain(struct call *call)

@@ -61,7 +61,8 @@ static bool has_room_to_read(const struct connection *connection)
 {
     if (connection->deferred.holdup == HOLDUP_CLIENTS)
         return connection->input.length - connection->input_taken < ASSURED_BUFFER;
-    return !connection->deferred.holdup && !intake_is_backed_up(connection);
+    return !connection->deferred.holdup && !connection->is_resting &&
+           !intake_is_backed_up(connection);
 }
 
 static void receive(struct connection *connection)
@@ -124,11 +125,19 @@ static void trim_buffers(struct connection *connection)
 static void retry(struct alarm *alarm)
 {
     struct connection *connection = CONTAINER(alarm, struct connection, retry);
-    connection->is_starved = false;
+    connection->is_starved = connection->is_resting = false;
     if (connection->deferred.holdup == HOLDUP_CLIENTS &&
         transport_is_hung_up(&connection->transport))
         withdraw(connection);
     connection_wake(connection);
+}
+
+void connection_rest(struct connection *connection)
+{
+    struct server *server = connection->server;
+    connection->is_resting = connection->input_taken < connection->input.length;
+    if (connection->is_resting)
+        alarm_set(&server->alarms, &connection->retry, server->now_us + 1, retry);
 }
 
 static void set_pending(struct event *event, bool *is_pending, bool should_be)

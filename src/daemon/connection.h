@@ -52,6 +52,11 @@ struct connection {
     size_t open_request_count;
     struct visit *visit; /* see daemon/meet.h; or NULL */
 
+    struct described {
+        uint64_t volume; /* the first number of the history's last volume to say who this is */
+        uint32_t offset;
+    } described;
+
     struct served_page *page; /* the flags page, or NULL */
 
     /* In a cluster; see daemon/cluster/tunnel.h. */
@@ -70,6 +75,7 @@ struct connection {
     bool is_reading, is_writing;      /* which of the two events are pending */
     bool reads_in_bulk, is_discarding;
     bool is_starved, has_unread; /* why it is not being read just now */
+    bool is_resting;             /* its next command waits for the loop's next turn */
     bool is_closing;             /* it takes no more commands, and closes once all is sent */
     struct alarm retry, login_deadline;
     struct list_link in_server, in_ready, in_awaiting_commit;
@@ -91,6 +97,9 @@ void connection_close(struct connection *connection);
 /* Has it served when the server settles; or after the store's next commit. */
 void connection_wake(struct connection *connection);
 void connection_wake_on_commit(struct connection *connection);
+
+/* After a costly command: lets others go before any more that it has sent. */
+void connection_rest(struct connection *connection);
 
 /* Whether the daemon can spare it a buffer of this size. */
 bool connection_check_buffer(const struct connection *connection, size_t size,

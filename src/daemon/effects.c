@@ -1,6 +1,8 @@
 #include "daemon/effects.h"
 
 #include "daemon/ledger.h"
+#include "daemon/observe/history.h"
+#include "daemon/observe/meters.h"
 #include "daemon/outcomes.h"
 #include "daemon/turns.h"
 #include "daemon/watch.h"
@@ -9,8 +11,12 @@ void effects_observe(void *context, const struct effect *effect)
 {
     struct server *server = context;
     struct connection *connection = effect->client_context;
+    struct request_view view =
+        effect->request ? request_view(effect->request) : (struct request_view){0};
     if (!server->cluster)
         ledger_observe(server, effect);
+    history_observe(server, effect, &view);
+    meters_observe(server, effect, &view);
     lender_check_effect(&server->lender, effect);
     watch_observe(server, effect);
     turn_takers_observe(server, effect);

@@ -74,23 +74,24 @@ bool endpoint_is_loopback(const struct addrinfo *place)
     return host >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-static bool check_safety(const struct settings *settings, const struct address *address,
+static bool check_safety(const struct endpoints *endpoints, const struct address *address,
                          struct failure *failure)
 {
+    const struct settings *settings = endpoints->settings;
+    const char *typed = endpoints->http ? endpoints->http : address->text;
     if (address->scheme == SCHEME_TLS && !settings->tls_certificate)
-        return fail(failure, FAILURE_INVALID, "%s needs --tls-cert and --tls-key", address->text);
+        return fail(failure, FAILURE_INVALID, "%s needs --tls-cert and --tls-key", typed);
     for (const struct addrinfo *place = address->resolved; place; place = place->ai_next) {
         if (endpoint_is_loopback(place))
             continue;
         if (!settings->users)
             return fail(failure, FAILURE_INVALID,
-                        "%s is off loopback, where anyone could connect; give --users FILE",
-                        address->text);
+                        "%s is off loopback, where anyone could connect; give --users FILE", typed);
         if (address->scheme == SCHEME_TCP && !settings->is_insecure)
             return fail(failure, FAILURE_INVALID,
-                        "%s is off loopback, where secrets would travel in the clear; use tls://, "
+                        "%s is off loopback, where secrets would travel in the clear; use %s://, "
                         "or give --insecure",
-                        address->text);
+                        typed, endpoints->http ? "https" : "tls");
     }
     return true;
 }
@@ -116,12 +117,11 @@ static bool listen_everywhere(const struct endpoints *endpoints, const struct ad
     return is_listening || fail_listening(address, failure);
 }
 
-static bool listen_at(const struct endpoints *endpoints, struct address *address,
-                      struct failure *failure)
+bool endpoint_listen_at(const struct endpoints *endpoints, struct address *address,
+                        struct failure *failure)
 {
     if (address->scheme != SCHEME_UNIX)
-        return address_resolve(address, failure) &&
-               check_safety(endpoints->settings, address, failure) &&
+        return address_resolve(address, failure) && check_safety(endpoints, address, failure) &&
                listen_everywhere(endpoints, address, failure);
     int fd = listen_locally(address->place);
     if (fd < 0)
@@ -135,7 +135,7 @@ bool endpoint_listen(const struct endpoints *endpoints, const char *address,
     struct address parsed;
     if (!address_parse(&parsed, address, strlen(address), failure))
         return false;
-    bool is_listening = listen_at(endpoints, &parsed, failure);
+    bool is_listening = endpoint_listen_at(endpoints, &parsed, failure);
     address_free(&parsed);
     return is_listening;
 }

@@ -12,10 +12,13 @@ struct endpoints {
     bool (*add)(void *context, int fd, enum scheme scheme, const char *path,
                 struct failure *failure);
     void *context;
+    const char *http; /* as typed, if this is for --http */
 };
 
 bool endpoint_listen(const struct endpoints *endpoints, const char *address,
                      struct failure *failure);
+bool endpoint_listen_at(const struct endpoints *endpoints, struct address *address,
+                        struct failure *failure);
 bool endpoint_listen_in(const struct endpoints *endpoints, const struct folder *folder,
                         struct failure *failure);
 

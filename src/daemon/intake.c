@@ -89,7 +89,7 @@ static bool take_request(struct connection *connection)
 bool intake_run(struct connection *connection)
 {
     while (connection->input_taken < connection->input.length && !connection->deferred.holdup &&
-           !connection->is_closing && !connection->server->is_stopping) {
+           !connection->is_closing && !connection->is_resting && !connection->server->is_stopping) {
         if (intake_is_backed_up(connection))
             return false;
         if (!buffer_reserve(&connection->output, ROOM_FOR_AN_ERROR)) {

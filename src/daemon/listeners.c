@@ -193,7 +193,7 @@ bool listeners_open(struct server *server, struct failure *failure)
         if (!listeners->tls)
             return false;
     }
-    struct endpoints endpoints = {settings, add_listener, server};
+    struct endpoints endpoints = {settings, add_listener, server, NULL};
     for (size_t i = 0; i < settings->listen.count; i++)
         if (!endpoint_listen(&endpoints, settings->listen.words[i], failure))
             return false;

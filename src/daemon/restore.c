@@ -100,14 +100,9 @@ static bool restore_definition(void *context, sqlite3_stmt *row, struct failure 
 static bool restore_drain(void *context, sqlite3_stmt *row, struct failure *failure)
 {
     struct server *server = context;
-    const char *name = text_or_empty(text_at(row, 0));
-    if (arbiter_drain(server->arbiter, name, text_at(row, 1), failure))
-        return true;
-    if (failure->kind != FAILURE_IMPOSSIBLE)
-        return blame_store(server, failure);
-    /* A member that has left its pool, but was still held when it was drained. */
-    resp_add_text(store_begin(server->store, FORGET_DRAIN), name);
-    return store_end(server->store, failure);
+    return arbiter_restore_drain(server->arbiter, text_or_empty(text_at(row, 0)), text_at(row, 1),
+                                 failure) ||
+           blame_store(server, failure);
 }
 
 /* The columns of the table `holds`. */

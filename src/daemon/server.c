@@ -13,8 +13,11 @@
 #include "daemon/cluster/cluster.h"
 #include "daemon/connection.h"
 #include "daemon/effects.h"
+#include "daemon/http/http.h"
 #include "daemon/listeners.h"
 #include "daemon/logins.h"
+#include "daemon/observe/history.h"
+#include "daemon/observe/meters.h"
 #include "daemon/run.h"
 #include "daemon/status.h"
 #include "daemon/store.h"
@@ -166,9 +169,11 @@ bool server_open(struct server *server, struct failure *failure)
         !open_loop(server, failure) || !open_arbiter(server, failure) ||
         !users_open(&server->users, server->settings->users, failure) ||
         !logins_open(server, failure) || !status_open(server, failure) ||
+        !meters_open(server, failure) || !http_open(server, failure) ||
         !listeners_open(server, failure) || !store_open(server, on_commit, failure) ||
         !(server->settings->etcd ? cluster_open : run_begin)(server, failure))
         return false;
+    history_open(server);
     server_note_idle(server);
     server_settle(server);
     return true;
@@ -182,6 +187,7 @@ bool server_run(struct server *server, struct failure *failure)
     }
     pages_watch(server);
 
+    http_close(server);
     listeners_close(server);
     if (server->cluster)
         return cluster_leave(server, failure);
@@ -196,8 +202,10 @@ bool server_run(struct server *server, struct failure *failure)
 
 void server_close(struct server *server)
 {
+    http_close(server);
     listeners_close(server);
     cluster_close(server);
+    history_close(server);
     /* The arbiter goes first: its holds are saved, and must not end with their connections. */
     if (server->arbiter)
         arbiter_destroy(server->arbiter);
@@ -209,6 +217,7 @@ void server_close(struct server *server)
     venue_free(&server->venue);
     buffer_free(&server->pages.texts);
     status_close(server);
+    meters_close(server);
     logins_close(server);
     users_close(server->users);
     for (size_t i = 0; i < COUNT_OF(server->signals); i++)

@@ -51,6 +51,9 @@ struct server {
     struct lender lender; /* of the locks that clients keep for reuse */
     struct venue venue;
     struct status_queue *statuses;
+    struct history *history; /* or NULL */
+    struct meters *meters;
+    struct http *http;
 
     struct alarm idle_exit;
     bool is_stopping;

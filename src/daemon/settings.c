@@ -12,6 +12,11 @@ static const struct option_row ROWS[] = {
     {0, "dir", "DIR", option_text, FIELD(dir), "the folder of the store and of allot.sock"},
     {0, "listen", "ADDRESS", option_list, FIELD(listen),
      "listen on unix:PATH, tcp://HOST:PORT or tls://HOST:PORT too"},
+    {0, "http", "HOST:PORT", option_text, FIELD(http),
+     "serve the status page and /metrics; https://HOST:PORT for TLS"},
+    {0, "http-host", "NAME", option_list, FIELD(http_hosts), "one more name that it goes by"},
+    {0, "history", "MIB", option_number, FIELD(history_mib),
+     "the memory for allot log (default 2; 0 for none)"},
     {0, "grace", "DURATION", option_period, FIELD(grace_us),
      "how long holders have to come back after a restart (default 10s)"},
     {0, "users", "FILE", option_text, FIELD(users), "who may log in, and who is an admin"},
@@ -66,6 +71,7 @@ bool settings_parse(struct settings *settings, char **arguments, struct failure 
 {
     *settings = (struct settings){
         .grace_us = 10 * US_PER_S,
+        .history_mib = 2,
         .most_connections = 65536,
         .most_holds = 2000000,
         .most_waiters = 200000,
@@ -81,12 +87,15 @@ bool settings_parse(struct settings *settings, char **arguments, struct failure 
         return fail(failure, FAILURE_INVALID, "say where to keep the store, with --dir DIR");
     if (!settings->tls_certificate != !settings->tls_key)
         return fail(failure, FAILURE_INVALID, "--tls-cert and --tls-key go together");
+    if (settings->history_mib > 1024)
+        return fail(failure, FAILURE_INVALID, "--history is in MiB, and at most 1024");
     return check_cluster(settings, failure);
 }
 
 void settings_free(struct settings *settings)
 {
     free(settings->listen.words);
+    free(settings->http_hosts.words);
 }
 
 void settings_add_help(struct buffer *out)

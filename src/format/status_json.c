@@ -90,7 +90,7 @@ void status_json_write(struct buffer *out, json_t *item)
     json_decref(item);
 }
 
-static void write_item(struct buffer *out, json_t *item)
+void status_json_write_item(struct buffer *out, json_t *item)
 {
     if (out->length && out->bytes[out->length - 1] == '}')
         buffer_add_text(out, ",");
@@ -148,10 +148,10 @@ json_t *status_json_resource(const struct resource *resource)
 
 static void write_resource(void *context, const struct resource *resource)
 {
-    write_item(&((struct status_json *)context)->out, status_json_resource(resource));
+    status_json_write_item(&((struct status_json *)context)->out, status_json_resource(resource));
 }
 
-static void append_claim(void *claims, const struct claim_spec *claim)
+json_t *status_json_claim(const struct claim_spec *claim)
 {
     struct filling item = {json_object()};
     put(&item, "name", status_json_text(claim->name));
@@ -160,7 +160,12 @@ static void append_claim(void *claims, const struct claim_spec *claim)
     put(&item, "size", number_unless_zero(claim->size));
     put(&item, "group", status_json_text(claim->group));
     put(&item, "labels", texts(claim->labels, claim->label_count));
-    append(claims, item.json);
+    return item.json;
+}
+
+static void append_claim(void *claims, const struct claim_spec *claim)
+{
+    append(claims, status_json_claim(claim));
 }
 
 static void append_name(void *names, const struct claim_spec *share)
@@ -221,8 +226,8 @@ json_t *status_json_request(const struct status_json *status, const struct reque
 static void write_request(void *context, const struct request *request)
 {
     struct status_json *status = context;
-    write_item(request_token(request) ? &status->out : &status->waiters,
-               status_json_request(status, request));
+    status_json_write_item(request_token(request) ? &status->out : &status->waiters,
+                           status_json_request(status, request));
 }
 
 void status_json_begin(struct status_json *status, json_t *daemon)

@@ -30,8 +30,12 @@ void status_json_free(struct status_json *status);
 json_t *status_json_text(const char *text);
 
 /* Single items of the document; NULL if memory is short. */
+json_t *status_json_claim(const struct claim_spec *claim);
 json_t *status_json_resource(const struct resource *resource);
 json_t *status_json_request(const struct status_json *status, const struct request *request);
 
 /* Adds any JSON value to `out`, and takes it over. */
 void status_json_write(struct buffer *out, json_t *item);
+
+/* The same for the next object of an array. */
+void status_json_write_item(struct buffer *out, json_t *item);

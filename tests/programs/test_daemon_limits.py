@@ -154,6 +154,9 @@ def test_a_failed_allocation_is_an_error_reply_and_loses_no_hold(sandbox, make_d
         ["DRAIN", "board/a", "REASON", "broken"],
         ["EXPORT"],
         ["STATUS"],
+        ["WHY", "db"],
+        ["LOG", "LAST", 3],
+        ["METRICS"],
         ["ECHO", "x" * 100_000],
     ]:
         assert any(succeeds_with_one_failure(words, position) for position in range(1, 2000))

@@ -86,11 +86,16 @@ def test_each_user_has_caps_of_their_own(guarded):
     assert bob.error("ACQUIRE", *LEASE, "d").startswith("LIMIT")
 
 
-def test_tls_serves_with_a_secret_that_allotd_hashed(sandbox, make_daemon, free_port):
-    certificate, key, users = sandbox / "cert.pem", sandbox / "key.pem", sandbox / "users"
+def make_certificate(folder):
+    certificate, key = folder / "cert.pem", folder / "key.pem"
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
                     "-addext", "subjectAltName=DNS:localhost", "-keyout", key, "-out", certificate],
                    check=True, capture_output=True)
+    return certificate, key
+
+
+def test_tls_serves_with_a_secret_that_allotd_hashed(sandbox, make_daemon, free_port):
+    (certificate, key), users = make_certificate(sandbox), sandbox / "users"
     users.write_text(allotd("--hash-secret", "ci", input="pass word\r\n").stdout)
     address = ("127.0.0.1", free_port())
     daemon = make_daemon("--listen", "tls://%s:%d" % address, "--users", users,

@@ -185,7 +185,6 @@ def test_definitions_and_drains_survive_a_crash(make_daemon):
     before = drains()
     assert before.keys() >= {"board/a", "board/b"} and before["board/a"] == "it's on fire"
     client = crash(daemon)
-    before.pop("board/d", None)
     assert (client.call("EXPORT"), drains()) == (exported, before)
     assert client.acquire("CLAIM", "board")["got"] == ["board/c"]
 

@@ -1,0 +1,179 @@
+/* allot log */
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/log_lines.h"
+#include "cli/output.h"
+#include "cli/status_fields.h"
+#include "core/limits.h"
+
+enum {
+    POLL_US = 200000
+};
+
+#define ALL_LINES UINT64_MAX
+
+struct reading {
+    bool follows, as_json, as_csv;
+    uint64_t line_count;
+    const char *subject;
+
+    struct buffer cursor, out;
+    bool has_caught_up;
+    json_t *granted; /* for the CSV: the claims of holds that have not ended, by id */
+};
+
+static const struct option_row rows[] = {
+    {'f', "follow", NULL, option_flag, offsetof(struct reading, follows),
+     "go on printing events as they happen"},
+    {'n', "lines", "N", option_number, offsetof(struct reading, line_count),
+     "start with only the last N"},
+    {0, "json", NULL, option_flag, offsetof(struct reading, as_json), "print a JSON object a line"},
+    {0, "csv", NULL, option_flag, offsetof(struct reading, as_csv),
+     "print a row for each hold that has ended, for allot-sim replay"},
+};
+
+/* A pool's name takes in its members. */
+static bool is_under(const char *name, const char *subject)
+{
+    size_t length = strlen(subject);
+    return strncmp(name, subject, length) == 0 && (!name[length] || name[length] == '/');
+}
+
+static bool lists(json_t *list, const char *subject)
+{
+    size_t i;
+    json_t *item;
+    json_array_foreach (list, i, item)
+        if (is_under(json_is_string(item) ? json_string_value(item) : field_text(item, "name"),
+                     subject))
+            return true;
+    return false;
+}
+
+static bool is_about(json_t *event, const char *subject)
+{
+    return field_is(event, "id", subject) || is_under(field_text(event, "resource"), subject) ||
+           lists(json_object_get(event, "claims"), subject) ||
+           lists(json_object_get(event, "got"), subject);
+}
+
+/* A hold may give back a part before it ends, so its claims are taken from its grant. */
+static void add_to_csv(struct reading *reading, json_t *event)
+{
+    const char *id = field_text(event, "id");
+    json_t *claims = json_object_get(event, "claims");
+    if (field_is(event, "event", "granted"))
+        json_object_set(reading->granted, id, claims);
+    if (!field_is(event, "event", "ended"))
+        return;
+    claims = json_object_get(reading->granted, id) ?: claims;
+    if (json_array_size(claims))
+        log_add_csv_row(&reading->out, event, claims);
+    json_object_del(reading->granted, id);
+}
+
+static void add_event(struct reading *reading, json_t *event)
+{
+    if (reading->subject && !is_about(event, reading->subject))
+        return;
+    if (reading->as_csv)
+        add_to_csv(reading, event);
+    else if (reading->as_json)
+        output_add_json(&reading->out, event, JSON_COMPACT);
+    else
+        log_add_line(&reading->out, event);
+}
+
+static void keep_last_lines(struct buffer *out, uint64_t count)
+{
+    for (size_t end = out->length; end > 0; end--) {
+        if (out->bytes[end - 1] == '\n' && count-- == 0) {
+            buffer_consume(out, end);
+            return;
+        }
+    }
+}
+
+static json_t *ask_for_page(struct call *call, struct reading *reading)
+{
+    if (reading->cursor.length)
+        return call_for_json(call, (const char *[]){"LOG", "AFTER", reading->cursor.bytes}, 3);
+    if (reading->line_count > LARGEST_NUMBER || reading->subject || reading->as_csv)
+        return call_for_json(call, (const char *[]){"LOG"}, 1);
+    char count[24];
+    (void)snprintf(count, sizeof count, "%llu", (unsigned long long)reading->line_count);
+    return call_for_json(call, (const char *[]){"LOG", "LAST", count}, 3);
+}
+
+static bool read_page(struct call *call, struct reading *reading, bool *has_more)
+{
+    json_t *page = ask_for_page(call, reading), *event;
+    if (!page)
+        return false;
+    if (field_flag(page, "gap") && reading->has_caught_up)
+        say("events are missing here: the daemon has crashed, or its --history is too small");
+    size_t i;
+    json_array_foreach (json_object_get(page, "events"), i, event)
+        add_event(reading, event);
+    buffer_truncate(&reading->cursor, 0);
+    buffer_printf(&reading->cursor, "%s", field_text(page, "cursor"));
+    *has_more = field_flag(page, "more");
+    json_decref(page);
+    return !reading->cursor.failed || fail_memory(&call->failure);
+}
+
+static bool read_log(struct call *call, struct reading *reading)
+{
+    if (reading->as_csv) {
+        log_add_csv_header(&reading->out);
+        if (!output_write(&reading->out, &call->failure))
+            return false;
+    }
+    for (bool has_more; read_page(call, reading, &has_more);) {
+        bool is_trimming = !reading->has_caught_up && reading->line_count != ALL_LINES;
+        if (is_trimming && has_more)
+            continue;
+        if (is_trimming)
+            keep_last_lines(&reading->out, reading->line_count);
+        if (!output_write(&reading->out, &call->failure))
+            return false;
+        if (has_more)
+            continue;
+        if (!reading->follows)
+            return true;
+        reading->has_caught_up = true;
+        usleep(POLL_US);
+    }
+    return false;
+}
+
+static bool show_log(struct call *call)
+{
+    struct reading reading = {.line_count = ALL_LINES};
+    if (!call_parse(call, rows, COUNT_OF(rows), &reading))
+        return false;
+    if (reading.as_json && reading.as_csv)
+        return fail(&call->failure, FAILURE_INVALID, "give --json or --csv, not both");
+    reading.subject = call->operands.count ? call->operands.words[0] : NULL;
+    reading.granted = json_object();
+    bool is_read = call_connect(call, NULL) && read_log(call, &reading);
+    json_decref(reading.granted);
+    buffer_free(&reading.cursor);
+    buffer_free(&reading.out);
+    return is_read;
+}
+
+const struct command log_command = {
+    .name = "log",
+    .run = show_log,
+    .usage = "[NAME|ID] [--follow] [-n N] [--json|--csv]",
+    .most_operands = 1,
+    .summary = "show recent grants, waits and ends, with their causes",
+    .details = "Prints the daemon's history, oldest first: all of it, or what concerns one\n"
+               "resource or request.\n",
+    .examples = "  allot log -n 20 --follow\n"
+                "  allot log gpu/0\n"
+                "  allot log --csv > week.csv && allot-sim replay week.csv --resources lab.yaml\n",
+};

@@ -1,0 +1,200 @@
+/* Listening, and keeping visitors few, so that they cannot take the descriptors of clients. */
+#include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/event.h>
+#include <event2/listener.h>
+#include <openssl/ssl.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "daemon/connection.h"
+#include "daemon/endpoint.h"
+#include "daemon/http/visitor.h"
+
+enum {
+    MOST_VISITORS = 64,
+    LARGEST_HEADERS = 16 * KIB,
+    PATIENCE_S = 30,
+    REST_US = 100 * US_PER_MS,
+};
+
+static void set_accepting(const struct http *http, bool accepts)
+{
+    struct evconnlistener **listeners = (void *)http->listeners.bytes;
+    for (size_t i = 0; i < http->listeners.length / sizeof(void *); i++)
+        (accepts ? evconnlistener_enable : evconnlistener_disable)(listeners[i]);
+}
+
+static void free_visitor(struct visitor *visitor)
+{
+    relay_cancel(visitor);
+    list_remove(&visitor->http->visitors, &visitor->link);
+    visitor->http->visitor_count--;
+    free(visitor);
+}
+
+static void on_closed(struct evhttp_connection *connection, void *visitor)
+{
+    (void)connection;
+    free_visitor(visitor);
+}
+
+/* libevent 2.1 does not announce a connection, but makes it the context of its socket's callbacks.
+ */
+static void adopt(struct visitor *visitor)
+{
+    struct bufferevent *socket = visitor->socket;
+    void *connection;
+    bufferevent_getcb(socket, NULL, NULL, NULL, &connection);
+    visitor->connection = connection;
+    if (connection)
+        evhttp_connection_set_closecb(connection, on_closed, visitor);
+    else
+        free_visitor(visitor);
+    bufferevent_decref(socket);
+}
+
+static void adopt_newcomers(struct http *http)
+{
+    LIST_EACH (visitor, &http->visitors, struct visitor, link)
+        if (!visitor->connection)
+            adopt(visitor);
+}
+
+static void review(struct alarm *alarm)
+{
+    struct http *http = CONTAINER(alarm, struct http, review);
+    adopt_newcomers(http);
+    if (http->visitor_count > MOST_VISITORS)
+        evhttp_connection_free(LIST_HEAD_OF(&http->visitors, struct visitor, link)->connection);
+    set_accepting(http, true);
+}
+
+static void pause_accepting(struct http *http, int64_t pause_us)
+{
+    server_begin(http->server);
+    set_accepting(http, false);
+    alarm_set(&http->server->alarms, &http->review, http->server->now_us + pause_us, review);
+    server_settle(http->server);
+}
+
+/* Given NULL, libevent makes a plain socket itself. on_request() then finds no visitor. */
+static struct bufferevent *on_accepted(struct event_base *events, void *context)
+{
+    struct http *http = context;
+    pause_accepting(http, 0);
+    struct visitor *visitor = memory_zeroed(sizeof *visitor);
+    SSL *tls = visitor && http->tls ? SSL_new(http->tls) : NULL;
+    if (tls)
+        visitor->socket = bufferevent_openssl_socket_new(events, -1, tls, BUFFEREVENT_SSL_ACCEPTING,
+                                                         BEV_OPT_CLOSE_ON_FREE);
+    else if (visitor && !http->tls)
+        visitor->socket = bufferevent_socket_new(events, -1, BEV_OPT_CLOSE_ON_FREE);
+    if (!visitor || !visitor->socket) {
+        free(visitor);
+        return NULL;
+    }
+    visitor->http = http;
+    list_append(&http->visitors, &visitor->link);
+    http->visitor_count++;
+    bufferevent_setwatermark(visitor->socket, EV_READ, 0, (size_t)2 * LARGEST_HEADERS);
+    bufferevent_incref(visitor->socket);
+    return visitor->socket;
+}
+
+/* libevent gives this callback the evhttp as its context, and there is only one. */
+static struct http *the_http;
+
+static void on_accept_failed(struct evconnlistener *listener, void *evhttp)
+{
+    (void)listener, (void)evhttp;
+    pause_accepting(the_http, REST_US); /* or the loop would spin */
+}
+
+static void on_request(struct evhttp_request *request, void *context)
+{
+    struct http *http = context;
+    server_begin(http->server);
+    adopt_newcomers(http);
+    struct visitor *asker = NULL;
+    LIST_EACH (visitor, &http->visitors, struct visitor, link)
+        if (visitor->connection == evhttp_request_get_connection(request))
+            asker = visitor;
+    if (asker) {
+        list_remove(&http->visitors, &asker->link);
+        list_append(&http->visitors, &asker->link);
+        routes_serve(asker, request);
+    } else {
+        evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
+    }
+    server_settle(http->server);
+}
+
+static bool add_listener(void *context, int fd, enum scheme scheme, const char *path,
+                         struct failure *failure)
+{
+    (void)scheme, (void)path;
+    struct http *http = context;
+    struct evhttp_bound_socket *bound = evhttp_accept_socket_with_handle(http->evhttp, fd);
+    if (!bound) {
+        close(fd);
+        return fail_memory(failure);
+    }
+    struct evconnlistener *listener = evhttp_bound_socket_get_listener(bound);
+    evconnlistener_set_error_cb(listener, on_accept_failed);
+    buffer_add(&http->listeners, (void *)&listener, sizeof(void *));
+    return !http->listeners.failed || fail_memory(failure);
+}
+
+/* It is read as the tcp:// or tls:// address that it is, and so comes under the same rules. */
+static bool parse_address(struct address *address, const char *typed, struct failure *failure)
+{
+    bool is_secure = strncmp(typed, "https://", strlen("https://")) == 0;
+    bool has_scheme = is_secure || strncmp(typed, "http://", strlen("http://")) == 0;
+    struct buffer text = {0};
+    buffer_printf(&text, "%s://%s", is_secure ? "tls" : "tcp",
+                  has_scheme ? strstr(typed, "//") + 2 : typed);
+    bool is_parsed = !text.failed && address_parse(address, text.bytes, text.length, NULL);
+    buffer_free(&text);
+    return is_parsed || fail(failure, FAILURE_INVALID,
+                             "--http takes HOST:PORT or https://HOST:PORT, not \"%.80s\"", typed);
+}
+
+bool http_open(struct server *server, struct failure *failure)
+{
+    const struct settings *settings = server->settings;
+    if (!settings->http)
+        return true;
+    struct http *http = the_http = server->http = memory_zeroed(sizeof *http);
+    if (!http || !(http->evhttp = evhttp_new(server->events)))
+        return fail_memory(failure);
+    http->server = server;
+    evhttp_set_bevcb(http->evhttp, on_accepted, http);
+    evhttp_set_gencb(http->evhttp, on_request, http);
+    evhttp_set_timeout(http->evhttp, PATIENCE_S);
+    evhttp_set_max_headers_size(http->evhttp, LARGEST_HEADERS);
+    evhttp_set_max_body_size(http->evhttp, KIB);
+    if (!parse_address(&http->address, settings->http, failure))
+        return false;
+    if (http->address.scheme == SCHEME_TLS && settings->tls_certificate &&
+        !(http->tls = transport_load_tls(settings->tls_certificate, settings->tls_key, failure)))
+        return false;
+    struct endpoints endpoints = {settings, add_listener, http, settings->http};
+    return endpoint_listen_at(&endpoints, &http->address, failure);
+}
+
+void http_close(struct server *server)
+{
+    struct http *http = server->http;
+    if (!http)
+        return;
+    alarm_clear(&server->alarms, &http->review);
+    adopt_newcomers(http);
+    if (http->evhttp)
+        evhttp_free(http->evhttp);
+    transport_free_tls(http->tls);
+    address_free(&http->address);
+    buffer_free(&http->listeners);
+    free(http);
+    server->http = NULL;
+}

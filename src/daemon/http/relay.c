@@ -1,0 +1,134 @@
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "daemon/http/visitor.h"
+#include "daemon/listeners.h"
+#include "daemon/users.h"
+
+static void count_bytes(struct visitor *visitor, size_t bytes)
+{
+    visitor->http->server->buffered_bytes += bytes - visitor->counted_bytes;
+    visitor->counted_bytes = bytes;
+}
+
+void relay_cancel(struct visitor *visitor)
+{
+    count_bytes(visitor, 0);
+    if (visitor->relay)
+        bufferevent_free(visitor->relay);
+    /* libevent frees a request with its connection, unless it has already parted the two. */
+    if (visitor->request && !evhttp_request_get_connection(visitor->request))
+        evhttp_request_free(visitor->request);
+    visitor->relay = NULL;
+    visitor->request = NULL;
+}
+
+static int code_of(enum failure_kind kind)
+{
+    if (kind == FAILURE_NO_AUTH)
+        return HTTP_UNAUTHORIZED;
+    if (kind == FAILURE_NO_HOLD)
+        return HTTP_NOTFOUND;
+    return kind == FAILURE_INVALID ? HTTP_BADREQUEST : HTTP_SERVUNAVAIL;
+}
+
+/* Takes the first line of a reply. `*length` is that of a string that follows it. */
+static bool take_header(struct evbuffer *replies, size_t *length, struct failure *failure)
+{
+    char *line = evbuffer_readln(replies, NULL, EVBUFFER_EOL_CRLF_STRICT);
+    if (!line)
+        return fail(failure, FAILURE_UNAVAILABLE, "the daemon is stopping");
+    *length = *line == '$' ? strtoull(line + 1, NULL, 10) : 0;
+    bool is_good = *line != '-' || resp_read_failure(line + 1, failure);
+    free(line);
+    return is_good;
+}
+
+static bool take_body(const struct visitor *visitor, struct evbuffer *body, struct failure *failure)
+{
+    struct evbuffer *replies = bufferevent_get_input(visitor->relay);
+    const struct route *route = visitor->route;
+    size_t length = 0;
+    if ((visitor->logs_in && !take_header(replies, &length, failure)) ||
+        !take_header(replies, &length, failure))
+        return false;
+    if (route->file)
+        return evbuffer_add_reference(body, route->file, route->file_size, NULL, NULL) == 0 ||
+               fail_memory(failure);
+    return evbuffer_remove_buffer(replies, body, length) == (int)length ||
+           fail(failure, FAILURE_UNAVAILABLE, "the reply was cut short");
+}
+
+static void on_sent(struct evhttp_request *request, void *visitor)
+{
+    (void)request;
+    count_bytes(visitor, 0);
+}
+
+/* The commands end with QUIT, so the replies are whole when the relay closes. */
+static void on_relay_closed(struct bufferevent *relay, short what, void *context)
+{
+    (void)relay, (void)what;
+    struct visitor *visitor = context;
+    struct evhttp_request *request = visitor->request;
+    struct evbuffer *body = evhttp_request_get_output_buffer(request);
+    struct failure failure;
+    bool has_body = take_body(visitor, body, &failure);
+    visitor->request = NULL;
+    relay_cancel(visitor);
+    if (!has_body) {
+        reply_with_text(request, code_of(failure.kind), failure.text);
+        return;
+    }
+    count_bytes(visitor, evbuffer_get_length(body));
+    evhttp_request_set_on_complete_cb(request, on_sent, visitor);
+    reply_with_type(request, HTTP_OK, visitor->route->type);
+}
+
+/* Returns the visitor's end, or -1. */
+static int connect_within(struct server *server, struct failure *failure)
+{
+    struct peer peer = {0};
+    if (!server->settings->users &&
+        !(peer.user = users_named(server->users, DEFAULT_USER, failure)))
+        return -1;
+    int ends[2];
+    if (!listeners_admit_user(server, peer, failure))
+        return -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
+        fail(failure, FAILURE_LIMIT, "cannot make a socket: %s", strerror(errno));
+        return -1;
+    }
+    if (connection_open(server, ends[0], peer, NULL))
+        return ends[1];
+    close(ends[0]);
+    close(ends[1]);
+    fail_memory(failure);
+    return -1;
+}
+
+bool relay_start(struct visitor *visitor, const struct buffer *commands, struct failure *failure)
+{
+    struct server *server = visitor->http->server;
+    if (commands->failed)
+        return fail_memory(failure);
+    int fd = connect_within(server, failure);
+    if (fd < 0)
+        return false;
+    visitor->relay = bufferevent_socket_new(server->events, fd, BEV_OPT_CLOSE_ON_FREE);
+    if (!visitor->relay) {
+        close(fd);
+        return fail_memory(failure);
+    }
+    bufferevent_setcb(visitor->relay, NULL, NULL, on_relay_closed, visitor);
+    if (bufferevent_write(visitor->relay, commands->bytes, commands->length) == 0 &&
+        bufferevent_enable(visitor->relay, EV_READ) == 0)
+        return true;
+    relay_cancel(visitor);
+    return fail_memory(failure);
+}

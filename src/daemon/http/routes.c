@@ -1,0 +1,192 @@
+/* What is served at which path, and to whom. */
+#include <arpa/inet.h>
+#include <event2/buffer.h>
+#include <event2/keyvalq_struct.h>
+#include <limits.h>
+#include <openssl/evp.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "daemon/http/visitor.h"
+#include "daemon/secret.h"
+#include "daemon/store.h"
+#include "web_files.h"
+#include "wire/resp.h"
+
+enum {
+    LARGEST_STATUS = 100000, /* resources, holds and waiters */
+};
+
+#define TEXT "text/plain; charset=utf-8"
+#define WEB_FILE(name) "PING", name, sizeof(name)
+
+static const struct route ROUTES[] = {
+    {"/", "text/html; charset=utf-8", WEB_FILE(index_html)},
+    {"/page.css", "text/css; charset=utf-8", WEB_FILE(page_css)},
+    {"/icon.svg", "image/svg+xml", WEB_FILE(icon_svg)},
+    {"/page.js", "text/javascript; charset=utf-8", WEB_FILE(page_js)},
+    {"/words.js", "text/javascript; charset=utf-8", WEB_FILE(words_js)},
+    {"/resources.js", "text/javascript; charset=utf-8", WEB_FILE(resources_js)},
+    {"/requests.js", "text/javascript; charset=utf-8", WEB_FILE(requests_js)},
+    {"/timeline.js", "text/javascript; charset=utf-8", WEB_FILE(timeline_js)},
+    {"/status.json", "application/json", .command = "STATUS"},
+    {"/log.json", "application/json", .command = "LOG"},
+    {"/why", TEXT, .command = "WHY"},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .command = "METRICS"},
+};
+
+/* A key of the query, and the word that it puts before its value. */
+static const struct {
+    const char *command, *key, *keyword;
+} PARAMETERS[] = {
+    {"LOG", "after", "AFTER"},
+    {"LOG", "last", "LAST"},
+    {"WHY", "about", NULL},
+};
+
+void reply_with_type(struct evhttp_request *request, int code, const char *type)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", type);
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Content-Security-Policy", "default-src 'self'");
+    if (code == HTTP_UNAUTHORIZED)
+        evhttp_add_header(headers, "WWW-Authenticate", "Basic realm=\"allot\", charset=\"UTF-8\"");
+    if (code == HTTP_BADMETHOD)
+        evhttp_add_header(headers, "Allow", "GET, HEAD");
+    if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD) /* libevent 2.1 would send it */
+        evbuffer_drain(evhttp_request_get_output_buffer(request), SIZE_MAX);
+    evhttp_send_reply(request, code, NULL, NULL);
+}
+
+void reply_with_text(struct evhttp_request *request, int code, const char *text)
+{
+    struct evbuffer *body = evhttp_request_get_output_buffer(request);
+    evbuffer_drain(body, SIZE_MAX);
+    evbuffer_add_printf(body, "%s\n", text);
+    reply_with_type(request, code, TEXT);
+}
+
+/* Else a site could point a name of its own at this address, and read it through a browser. */
+static bool is_our_host(const struct http *http, const char *host)
+{
+    char own[HOST_NAME_MAX + 1] = "";
+    gethostname(own, sizeof own);
+    struct in_addr numeric;
+    if (!host || *host == '[' || inet_pton(AF_INET, host, &numeric) == 1 ||
+        !strcasecmp(host, "localhost") || !strcasecmp(host, own) ||
+        !strcasecmp(host, http->address.place))
+        return host != NULL;
+    const struct word_list *names = &http->server->settings->http_hosts;
+    for (size_t i = 0; i < names->count; i++)
+        if (!strcasecmp(host, names->words[i]))
+            return true;
+    return false;
+}
+
+static bool add_login(struct buffer *commands, struct evhttp_request *request)
+{
+    static const char scheme[] = "Basic ";
+    const char *header =
+        evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
+    char pair[2 * (LONGEST_NAME + LONGEST_SECRET)] = "";
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0 || strlen(header) > sizeof pair)
+        return false;
+    const char *encoded = header + strlen(scheme);
+    int size = EVP_DecodeBlock((unsigned char *)pair, (const unsigned char *)encoded,
+                               (int)strlen(encoded));
+    const char *colon = size > 0 ? strchr(pair, ':') : NULL;
+    if (colon) {
+        resp_add_array(commands, 3);
+        resp_add_text(commands, "AUTH");
+        resp_add_bytes(commands, pair, (size_t)(colon - pair));
+        resp_add_text(commands, colon + 1);
+    }
+    explicit_bzero(pair, sizeof pair);
+    return colon != NULL;
+}
+
+static void add_command(struct buffer *commands, const char *command, const char *query)
+{
+    struct evkeyvalq pairs;
+    evhttp_parse_query_str(query ? query : "", &pairs);
+    const char *keyword = NULL, *value = NULL;
+    for (size_t i = 0; i < COUNT_OF(PARAMETERS) && !value; i++)
+        if (!strcmp(PARAMETERS[i].command, command) &&
+            (value = evhttp_find_header(&pairs, PARAMETERS[i].key)))
+            keyword = PARAMETERS[i].keyword;
+    resp_add_array(commands, (size_t)1 + !!keyword + !!value);
+    resp_add_text(commands, command);
+    if (keyword)
+        resp_add_text(commands, keyword);
+    if (value)
+        resp_add_text(commands, value);
+    evhttp_clear_headers(&pairs);
+    buffer_add_text(commands, "QUIT\r\n");
+}
+
+/* A page that is left open must not have a million holds written out again and again. */
+static bool check_size(const struct server *server, const struct route *route,
+                       struct failure *failure)
+{
+    struct arbiter_view view = arbiter_view(server->arbiter);
+    return strcmp(route->command, "STATUS") != 0 ||
+           view.resource_count + view.hold_count + view.waiter_count <= LARGEST_STATUS ||
+           fail(failure, FAILURE_LIMIT,
+                "this page shows up to 100,000 resources, holds and waiters; use allot status");
+}
+
+static void serve_route(struct visitor *visitor, struct evhttp_request *request,
+                        const struct route *route)
+{
+    const struct server *server = visitor->http->server;
+    struct buffer commands = {0};
+    struct failure failure;
+    visitor->route = route;
+    visitor->logs_in = server->settings->users && add_login(&commands, request);
+    add_command(&commands, route->command,
+                evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)));
+    if (server->settings->users && !visitor->logs_in)
+        reply_with_text(request, HTTP_UNAUTHORIZED, "log in as a user of the daemon's users file");
+    else if (check_size(server, route, &failure) && relay_start(visitor, &commands, &failure))
+        visitor->request = request;
+    else
+        reply_with_text(request, HTTP_SERVUNAVAIL, failure.text);
+    buffer_free(&commands);
+}
+
+/* It needs no login, so it tells nothing more. */
+static void serve_health(const struct server *server, struct evhttp_request *request)
+{
+    if (store_check(server->store, NULL))
+        reply_with_text(request, HTTP_OK, "ok");
+    else
+        reply_with_text(request, HTTP_SERVUNAVAIL, "the store cannot be written");
+}
+
+static const struct route *find_route(const char *path)
+{
+    for (size_t i = 0; path && i < COUNT_OF(ROUTES); i++)
+        if (!strcmp(ROUTES[i].path, path))
+            return &ROUTES[i];
+    return NULL;
+}
+
+void routes_serve(struct visitor *visitor, struct evhttp_request *request)
+{
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    const struct route *route = find_route(path);
+    if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)))
+        reply_with_text(request, HTTP_BADMETHOD, "this server is read-only");
+    else if (path && !strcmp(path, "/healthz"))
+        serve_health(visitor->http->server, request);
+    else if (!is_our_host(visitor->http, evhttp_request_get_host(request)))
+        reply_with_text(request, HTTP_FORBIDDEN,
+                        "this is not a name that allotd answers to; add it with --http-host NAME");
+    else if (!route)
+        reply_with_text(request, HTTP_NOTFOUND, "there is only /, /metrics and /healthz");
+    else
+        serve_route(visitor, request, route);
+}

@@ -1,0 +1,59 @@
+/* What the parts of the HTTP server share. */
+#pragma once
+
+#include <event2/http.h>
+
+#include "client/address.h"
+#include "daemon/http/http.h"
+
+enum {
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+};
+
+struct http {
+    struct server *server;
+    struct address address;
+    struct evhttp *evhttp;
+    struct ssl_ctx_st *tls;  /* or NULL */
+    struct buffer listeners; /* of struct evconnlistener * */
+    struct list visitors;    /* the one heard from longest ago first */
+    size_t visitor_count;
+    struct alarm review;
+};
+
+/* One HTTP connection. */
+struct visitor {
+    struct list_link link;
+    struct http *http;
+    struct bufferevent *socket;
+    struct evhttp_connection *connection; /* NULL until libevent has made it */
+
+    struct evhttp_request *request; /* that waits for the relay */
+    struct bufferevent *relay;
+    const struct route *route;
+    bool logs_in;
+    size_t counted_bytes; /* its part of the server's `buffered_bytes` */
+};
+
+struct route {
+    const char *path, *type;
+    const char *command; /* it must succeed, and unless there is a file gives the reply */
+    const unsigned char *file;
+    size_t file_size;
+};
+
+/* ---- routes.c ---- */
+
+void routes_serve(struct visitor *visitor, struct evhttp_request *request);
+void reply_with_text(struct evhttp_request *request, int code, const char *text);
+
+/* Sends what is in the request's output buffer. */
+void reply_with_type(struct evhttp_request *request, int code, const char *type);
+
+/* ---- relay.c ---- */
+
+/* Sends `commands` over an ordinary connection to the daemon, so that they meet the rules, limits
+ * and routing that any client's do, and replies to the visitor's request with the result. */
+bool relay_start(struct visitor *visitor, const struct buffer *commands, struct failure *failure);
+void relay_cancel(struct visitor *visitor);

@@ -1,0 +1,76 @@
+/* The bounded history behind LOG. Events are copied as they happen into a few large volumes, of
+ * which the oldest is reused; all formatting is left to whoever reads. */
+#pragma once
+
+#include "daemon/server.h"
+
+enum {
+    VOLUME_SIZE = 256 * 1024,
+    ENTRY_STARTED = 255, /* beside the kinds of effect; after a crash, with CAUSE_FAILED */
+};
+
+/* A run of fields is each field's letter, text and NUL, and then one more NUL. */
+enum field {
+    FIELD_USER = 'u',
+    FIELD_HOST = 'h',
+    FIELD_COMMAND = 'm',
+    FIELD_OWNER = 'o',
+    FIELD_CLAIM = 'c', /* its name; the next four follow it */
+    FIELD_COUNT = 'n',
+    FIELD_SIZE = 's',
+    FIELD_GROUP = 'g',
+    FIELD_LABEL = 'l',
+    FIELD_GOT = 't', /* only if a pool has chosen */
+    FIELD_RESOURCE = 'r',
+    FIELD_REASON = 'w',
+    FIELD_CUT = 'x', /* the run was too long to keep whole */
+};
+
+struct entry {
+    uint32_t size;      /* with the runs of fields that follow it */
+    uint32_t who, what; /* where in the volume its two runs are; earlier entries' may be shared */
+    uint8_t kind, cause;
+    int64_t time_us; /* since 1970 */
+    uint64_t id, token;
+    int64_t pid, waited_us, held_us;
+    double priority;
+};
+
+/* Entries have rising numbers, with no gap within a volume. */
+struct volume {
+    struct list_link link;
+    uint64_t first_number;
+    uint32_t entry_count, used;
+    char bytes[];
+};
+
+struct history {
+    struct list volumes; /* the oldest first */
+    struct volume *open;
+    size_t volume_count, most_volumes;
+    uint64_t next_number;
+    const struct entry *last_grant;  /* in the open volume, or NULL */
+    int64_t epoch_us, epoch_read_us; /* from the daemon's clock to the time of day */
+};
+
+/* Reads what the last clean stop has saved, and notes the start. With no memory there is none. */
+void history_open(struct server *server);
+void history_close(struct server *server);
+
+/* `view` is of the effect's request, if it has one. */
+void history_observe(struct server *server, const struct effect *effect,
+                     const struct request_view *view);
+
+int64_t history_now_us(struct server *server);
+
+/* For history_file.c: an empty volume at the end, or NULL. */
+struct volume *history_add_volume(struct history *history);
+
+/* DIR/allot.history. It is only a convenience, so one that cannot be used is passed over. */
+void history_load(struct history *history, const struct folder *folder);
+void history_save(const struct history *history, const struct folder *folder);
+
+static inline const struct entry *entry_at(const struct volume *volume, size_t offset)
+{
+    return (const struct entry *)(volume->bytes + offset);
+}

@@ -1,0 +1,209 @@
+/* LOG: a page of the history, as JSON. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "daemon/commands.h"
+#include "daemon/observe/history.h"
+#include "format/status_json.h"
+
+enum {
+    MOST_EVENTS = 250,
+    FULL_PAGE = 128 * KIB,
+};
+
+static const char *next_field(const char *field)
+{
+    return field + strlen(field) + 1;
+}
+
+/* NULL if the run has none. */
+static const char *find_field(const char *run, enum field wanted)
+{
+    for (; *run; run = next_field(run))
+        if (*run == (char)wanted)
+            return run + 1;
+    return NULL;
+}
+
+static json_t *text_field(const char *run, enum field wanted)
+{
+    return status_json_text(find_field(run, wanted));
+}
+
+static json_t *appended(json_t *array, json_t *item)
+{
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *claim_at(const char *field)
+{
+    const char *labels[MOST_LABELS];
+    struct claim_spec claim = {.name = field + 1, .labels = labels};
+    for (field = next_field(field); *field && *field != FIELD_CLAIM; field = next_field(field)) {
+        if (*field == FIELD_COUNT)
+            claim.count = strtoull(field + 1, NULL, 10);
+        else if (*field == FIELD_SIZE)
+            claim.size = strtoull(field + 1, NULL, 10);
+        else if (*field == FIELD_GROUP)
+            claim.group = field + 1;
+        else if (*field == FIELD_LABEL && claim.label_count < MOST_LABELS)
+            labels[claim.label_count++] = field + 1;
+        else
+            break;
+    }
+    return status_json_claim(&claim);
+}
+
+static json_t *claims_in(const char *run)
+{
+    json_t *claims = json_array();
+    for (; *run; run = next_field(run))
+        if (*run == FIELD_CLAIM)
+            claims = appended(claims, claim_at(run));
+    return claims;
+}
+
+static json_t *shares_in(const char *run)
+{
+    char wanted = find_field(run, FIELD_GOT) ? FIELD_GOT : FIELD_CLAIM;
+    json_t *names = json_array();
+    for (; *run; run = next_field(run))
+        if (*run == wanted)
+            names = appended(names, status_json_text(run + 1));
+    return names;
+}
+
+static const char *event_name(const struct entry *entry)
+{
+    static const char *const names[] = {
+        [EFFECT_WAITING] = "waiting", [EFFECT_GRANTED] = "granted",    [EFFECT_REFUSED] = "refused",
+        [EFFECT_WARNED] = "warned",   [EFFECT_SHRUNK] = "shrunk",      [EFFECT_ENDED] = "ended",
+        [EFFECT_DRAINED] = "drained", [EFFECT_RETURNED] = "undrained",
+    };
+    return entry->kind < COUNT_OF(names) && names[entry->kind] ? names[entry->kind] : "started";
+}
+
+static const char *cause_of(const struct entry *entry)
+{
+    if (!entry->cause)
+        return NULL;
+    return entry->kind == ENTRY_STARTED ? "crash" : cause_name(entry->cause);
+}
+
+static json_t *number_if(bool applies, int64_t number)
+{
+    return applies ? json_integer(number) : json_null();
+}
+
+static json_t *event_of(const struct server *server, const struct volume *volume,
+                        const struct entry *entry)
+{
+    const char *who = volume->bytes + entry->who, *what = volume->bytes + entry->what;
+    bool has_request = entry->id, is_hold = entry->token;
+    return json_pack("{sI so so so so so so so so so so so so so so so so sb}", //
+                     "time_us", (json_int_t)entry->time_us,                     //
+                     "event", json_string(event_name(entry)),                   //
+                     "cause", status_json_text(cause_of(entry)),                //
+                     "id",
+                     has_request ? json_string(hold_id_format(server->tag, entry->id).text)
+                                 : json_null(),                                          //
+                     "claims", has_request ? claims_in(what) : json_null(),              //
+                     "got", is_hold ? shares_in(what) : json_null(),                     //
+                     "token", number_if(is_hold, (int64_t)entry->token),                 //
+                     "waited_us", number_if(has_request, entry->waited_us),              //
+                     "held_us", number_if(is_hold, entry->held_us),                      //
+                     "priority", has_request ? json_real(entry->priority) : json_null(), //
+                     "owner", text_field(what, FIELD_OWNER),                             //
+                     "user", text_field(who, FIELD_USER),                                //
+                     "host", text_field(who, FIELD_HOST),                                //
+                     "pid", number_if(entry->pid, entry->pid),                           //
+                     "command", text_field(who, FIELD_COMMAND),                          //
+                     "resource", text_field(what, FIELD_RESOURCE),                       //
+                     "reason", text_field(what, FIELD_REASON),                           //
+                     "cut", find_field(what, FIELD_CUT) != NULL);
+}
+
+struct page {
+    struct buffer out;
+    uint64_t cursor; /* the number of the last entry that was read */
+    size_t count;
+    bool has_gap;
+};
+
+static bool is_full(const struct page *page)
+{
+    return page->count == MOST_EVENTS || page->out.length > FULL_PAGE;
+}
+
+static void add_volume(struct page *page, const struct server *server, const struct volume *volume)
+{
+    uint64_t number = volume->first_number;
+    if (number + volume->entry_count <= page->cursor + 1)
+        return;
+    for (size_t at = 0; at < volume->used && !is_full(page); number++) {
+        const struct entry *entry = entry_at(volume, at);
+        at += entry->size;
+        if (number <= page->cursor)
+            continue;
+        page->has_gap |= page->cursor && number != page->cursor + 1;
+        page->cursor = number;
+        page->count++;
+        status_json_write_item(&page->out, event_of(server, volume, entry));
+    }
+}
+
+/* The cursor after which so many entries are left. */
+static uint64_t cursor_before_last(const struct history *history, uint64_t count)
+{
+    uint64_t total = 0;
+    LIST_EACH (volume, &history->volumes, struct volume, link)
+        total += volume->entry_count;
+    uint64_t to_skip = total - SMALLER(count, total);
+    LIST_EACH (volume, &history->volumes, struct volume, link) {
+        if (to_skip < volume->entry_count)
+            return volume->first_number + to_skip - 1;
+        to_skip -= volume->entry_count;
+    }
+    return history->next_number - 1;
+}
+
+static bool take_start(struct call *call, uint64_t *cursor)
+{
+    const struct history *history = call->server->history;
+    if (!call->words.left)
+        return true;
+    struct resp_word word = resp_next_word(&call->words);
+    bool is_last = resp_word_is(word, "LAST");
+    if (!is_last && !resp_word_is(word, "AFTER"))
+        return call_reject(call, word);
+    if (!call_number(call, is_last ? "LAST" : "the cursor", 0, cursor) || !call_end(call))
+        return false;
+    if (is_last)
+        *cursor = cursor_before_last(history, *cursor);
+    else if (*cursor >= history->next_number) /* it is from another history */
+        *cursor = 0;
+    return true;
+}
+
+bool command_log(struct call *call)
+{
+    struct server *server = call->server;
+    const struct history *history = server->history;
+    struct page page = {0};
+    if (!history)
+        return fail(call->failure, FAILURE_INVALID, "this daemon keeps no log; see its --history");
+    lender_recall_all(&server->lender);
+    if (!take_start(call, &page.cursor))
+        return false;
+    buffer_add_text(&page.out, "{\"events\":[");
+    LIST_EACH (volume, &history->volumes, struct volume, link)
+        add_volume(&page, server, volume);
+    buffer_printf(&page.out,
+                  "],\"cursor\":\"%" PRIu64 "\",\"more\":%s,\"gap\":%s,\"now_us\":%" PRId64 "}",
+                  page.cursor, is_full(&page) ? "true" : "false", page.has_gap ? "true" : "false",
+                  history_now_us(server));
+    return call_reply_report(call, &page.out);
+}

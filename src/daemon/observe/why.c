@@ -1,0 +1,16 @@
+#include "format/why.h"
+
+#include "daemon/commands.h"
+
+bool command_why(struct call *call)
+{
+    struct server *server = call->server;
+    const char *subject;
+    if (!call_text(call, "a name or an id", &subject) || !call_end(call))
+        return false;
+    lender_recall_all(&server->lender);
+    struct buffer lines = {0};
+    struct why why = {server->arbiter, server->tag, &lines};
+    return why_explain(&why, subject, hold_id_parse(server->tag, subject), call->failure) &&
+           call_reply_report(call, &lines);
+}
