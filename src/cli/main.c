@@ -12,7 +12,7 @@
 extern const struct command run_command, turn_command, flow_command, meet_command;
 extern const struct command take_command, env_command, renew_command, release_command;
 extern const struct command define_command, undefine_command, apply_command, export_command;
-extern const struct command status_command;
+extern const struct command status_command, why_command, log_command;
 extern const struct command drain_command, undrain_command, revoke_command, priority_command;
 extern const struct command stop_command;
 
@@ -21,12 +21,13 @@ static const struct {
     const struct command *command;
     const char *heading;
 } commands[] = {
-    {&run_command, "Run"},     {&turn_command, NULL},       {&flow_command, NULL},
-    {&meet_command, NULL},     {&take_command, "Lease"},    {&env_command, NULL},
-    {&renew_command, NULL},    {&release_command, NULL},    {&define_command, "Define"},
-    {&undefine_command, NULL}, {&apply_command, NULL},      {&export_command, NULL},
-    {&status_command, "Look"}, {&drain_command, "Operate"}, {&undrain_command, NULL},
-    {&revoke_command, NULL},   {&priority_command, NULL},   {&stop_command, NULL},
+    {&run_command, "Run"},       {&turn_command, NULL},    {&flow_command, NULL},
+    {&meet_command, NULL},       {&take_command, "Lease"}, {&env_command, NULL},
+    {&renew_command, NULL},      {&release_command, NULL}, {&define_command, "Define"},
+    {&undefine_command, NULL},   {&apply_command, NULL},   {&export_command, NULL},
+    {&status_command, "Look"},   {&why_command, NULL},     {&log_command, NULL},
+    {&drain_command, "Operate"}, {&undrain_command, NULL}, {&revoke_command, NULL},
+    {&priority_command, NULL},   {&stop_command, NULL},
 };
 
 static const char examples[] =
