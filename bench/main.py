@@ -9,6 +9,7 @@ import signal
 import sys
 
 import report
+from flow import measure_flows
 from rows import ROWS, replay
 from servers import ROOT, Servers
 
@@ -16,21 +17,26 @@ from servers import ROOT, Servers
 def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     parser.add_argument(
-        "rows", nargs="*", metavar="ROW", help=f"default all: {', '.join(ROWS)}, replay"
+        "rows", nargs="*", metavar="ROW", help=f"default all: {', '.join(ROWS)}, replay, flow"
     )
     parser.add_argument(
         "--trace", metavar="CSV", help="the requests for replay; see docs/performance.md"
     )
     parser.add_argument(
+        "--workflows", metavar="DIR", type=pathlib.Path, help="for flow; see docs/flow.md"
+    )
+    parser.add_argument(
         "--plot", metavar="SVG", type=pathlib.Path, default=ROOT / "build/bench/plot.svg"
     )
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - {*ROWS, "replay"}:
+    if unknown := set(arguments.rows) - {*ROWS, "replay", "flow"}:
         parser.error(
-            f"there is no row {', '.join(unknown)}; the rows are {', '.join(ROWS)}, replay"
+            f"there is no row {', '.join(unknown)}; the rows are {', '.join(ROWS)}, replay, flow"
         )
     if "replay" in arguments.rows and not arguments.trace:
         parser.error("replay needs --trace")
+    if "flow" in arguments.rows and not arguments.workflows:
+        parser.error("flow needs --workflows")
     return arguments
 
 
@@ -58,6 +64,9 @@ def main() -> None:
                 lines.append(line)
         if arguments.trace and "replay" in (arguments.rows or ["replay"]):
             print("", *replay(servers, arguments.trace), sep="\n")
+        if arguments.workflows and "flow" in (arguments.rows or ["flow"]):
+            for row in measure_flows(servers, arguments.workflows):
+                print(row, flush=True)
     if report.plot(lines, arguments.plot):
         print(f"The plot is in {arguments.plot}", file=sys.stderr)
 

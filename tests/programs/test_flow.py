@@ -73,6 +73,17 @@ def test_named_tasks_run_with_what_they_need_and_no_daemon(own_cli):
     assert not (own_cli.folder / "own").exists()
 
 
+@pytest.mark.parametrize("run, status, output", [
+    ("expr  1 + 2", 0, "3"),
+    ("exit 9", 9, "status 9"),
+    ("A=1 printenv A", 0, "1"),
+    ("no-such-command", 127, "no-such-command: command not found"),
+])
+def test_a_plain_command_acts_as_it_would_in_the_shell(own_cli, run, status, output):
+    write(own_cli, a={"run": run})
+    assert output in own_cli("flow -q flow.yaml", status=status)
+
+
 def test_tasks_overlap_as_far_as_their_claims_allow(cli):
     cli("define gpu --members 0,1 --env GPU")
     gated = {"run": f"echo $GPU >> gpus; {GATED}", "uses": ["gpu"]}

@@ -31,10 +31,14 @@ enum report_kind worker_hear(struct worker *worker)
     return report->kind;
 }
 
+/* A waiter's grant may cross the errand, and a worker whose job has failed may be dying. */
 void worker_release(struct worker *worker)
 {
-    worker_send(worker, ERRAND_RELEASE, NULL);
-    while (worker->report.kind != REPORT_GONE && worker_hear(worker) != REPORT_RELEASED)
+    bool is_sound = worker->report.kind == REPORT_ENDED && worker->state == WORKER_FINISHED &&
+                    !worker->report.status;
+    worker_send(worker, is_sound ? ERRAND_DROP : ERRAND_RELEASE, NULL);
+    while (!is_sound && worker->report.kind != REPORT_GONE &&
+           worker_hear(worker) != REPORT_RELEASED)
         continue;
     worker->state = worker->report.kind == REPORT_GONE ? WORKER_GONE : WORKER_IDLE;
     worker->has_report = false;

@@ -1,7 +1,8 @@
 /* One run of a flow.
  *
  *     command.c   the command line, and the steps from the file to the summary
- *     graph*.c    the tasks; lane.c, their claims; journal.c, earlier runs
+ *     graph*.c    the tasks; lane.c, their claims; script.c, their commands
+ *     journal.c   what earlier runs did
  *     schedule.c  what to ask for and start; line.c, in which order
  *     flow.c      the loop, and what the end of a task leads to
  *     crew.c      the processes that hold and run; worker.c, their side

@@ -21,7 +21,6 @@ struct task {
     const char *name;
     json_t *node, *needs_node, *uses_node;
     const char **words; /* they end with NULL; NULL for a task that only gathers others */
-    bool is_script;     /* they are sh, -c and the script */
     struct lane *lane;
     struct task **needs, **dependents;
     size_t need_count, dependent_count;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/flow/graph.h"
 #include "cli/flow/lane.h"
+#include "cli/flow/script.h"
 #include "client/clock.h"
 
 #define DEFAULT_RETRY_AFTER_US SECOND_US
@@ -42,23 +43,17 @@ bool graph_fail_unknown(const struct graph *graph, const char *name, struct fail
 
 static bool read_run(struct reading *reading, json_t *node, void *field)
 {
-    bool is_list = json_is_array(node);
-    size_t count = is_list ? json_array_size(node) : 3;
-    const char **words = reading_allocate(reading, (count + 1) * sizeof *words);
-    if (!words)
-        return false;
-    struct task *task = field;
-    task->words = words;
-    task->is_script = !is_list;
-    for (size_t i = 0; is_list && i < count; i++)
-        if (!schema_read_text(reading, json_array_get(node, i), &words[i]))
+    const char ***words = field, *script;
+    size_t count = json_array_size(node);
+    if (json_is_array(node) ? !count : node_is_blank(node))
+        return reading_fail(reading, node, "there is no command");
+    if (!count)
+        return schema_read_text(reading, node, &script) && (*words = script_words(reading, script));
+    *words = reading_allocate(reading, (count + 1) * sizeof **words);
+    for (size_t i = 0; *words && i < count; i++)
+        if (!schema_read_text(reading, json_array_get(node, i), &(*words)[i]))
             return false;
-    if (!is_list) {
-        words[0] = "/bin/sh";
-        words[1] = "-c";
-    }
-    return (is_list || schema_read_text(reading, node, &words[2])) &&
-           ((count && !node_is_blank(node)) || reading_fail(reading, node, "there is no command"));
+    return *words != NULL;
 }
 
 static bool keep_node(struct reading *reading, json_t *node, void *field)
@@ -71,7 +66,7 @@ static bool keep_node(struct reading *reading, json_t *node, void *field)
 #define FIELD(name) offsetof(struct task, name)
 
 static const struct schema_key task_keys[] = {
-    {.name = "run", .read = read_run},
+    {.name = "run", .read = read_run, .offset = FIELD(words)},
     {.name = "needs", .read = keep_node, .offset = FIELD(needs_node)},
     {.name = "uses", .read = keep_node, .offset = FIELD(uses_node)},
     {.name = "retries", .read = schema_read_number, .offset = FIELD(retries)},

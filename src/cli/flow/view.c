@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/clock.h"
+#include "cli/flow/script.h"
 #include "cli/grid.h"
 #include "cli/output.h"
 #include "format/duration.h"
@@ -296,8 +297,7 @@ bool view_plan(struct graph *graph, struct failure *failure)
         grid_add(&grid, duration_brief(task->path_us).text);
         add_uses(&grid.cell, task->lane);
         grid_end_cell(&grid);
-        for (size_t i = task->is_script ? 2 : 0; task->words[i]; i++)
-            buffer_printf(&grid.cell, "%s%s", grid.cell.length ? " " : "", task->words[i]);
+        script_print(&grid.cell, task->words);
         grid_end_cell(&grid);
     }
     struct buffer out = {0};

@@ -199,7 +199,8 @@ static bool obey(struct serving *serving)
         run(serving, &errand);
     } else {
         release(serving);
-        send_report(serving, &(struct report){.kind = REPORT_RELEASED});
+        if (errand.kind == ERRAND_RELEASE)
+            send_report(serving, &(struct report){.kind = REPORT_RELEASED});
     }
     return true;
 }

@@ -18,6 +18,7 @@ struct errand {
         ERRAND_ASK, /* REPORT_WAITING, or else what ends that: REPORT_GRANTED or REPORT_REFUSED */
         ERRAND_RUN, /* any task of the lane that was granted: REPORT_ENDED or REPORT_LAPSED */
         ERRAND_RELEASE, /* the hold or waiter: REPORT_RELEASED */
+        ERRAND_DROP,    /* the same, with no report */
     } kind;
     const struct task *task;
     uint64_t attempt;
