@@ -101,7 +101,7 @@ static void place_orphan(struct arbiter *arbiter, struct request *hold)
     }
     hold->is_orphan = false;
     hold_take(arbiter, hold);
-    turn_presume_working(arbiter, hold);
+    turn_presume_working(hold);
 }
 
 static void resume(struct arbiter *arbiter, __attribute__((unused)) struct alarm *alarm)
@@ -198,7 +198,7 @@ bool arbiter_restore(struct arbiter *arbiter, struct client *client,
         return false;
     }
 
-    turn_presume_working(arbiter, hold);
+    turn_presume_working(hold);
     tell_broker(arbiter, hold, NULL);
     bool has_end = past->left_us <= LONGEST_DURATION_US;
     hold->is_unattached = has_end && !hold->ttl_us;

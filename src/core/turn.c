@@ -122,15 +122,14 @@ void turn_join(struct arbiter *arbiter, const struct claim *share)
         annex->agent = turns_join(rota_of(share)->turns, annex);
 }
 
-void turn_presume_working(struct arbiter *arbiter, const struct request *hold)
+/* Nothing is settled during the grace period, so the wait for these steps starts at its end. */
+void turn_presume_working(const struct request *hold)
 {
     const struct claim *share = share_for(hold);
     if (!agent_of(share) || share->request != hold)
         return;
-    bool knows_end = is_paused(arbiter) && arbiter->end_of_pause.at_us != FOREVER;
-    int64_t from_us = knows_end ? arbiter->end_of_pause.at_us : arbiter->now_us;
-    turns_presume_working(rota_of(share)->turns, agent_of(share),
-                          from_us + turn_rules_of(share->resource->detail->definition).turn_us);
+    turns_presume_working(rota_of(share)->turns, agent_of(share));
+    note_change(rota_of(share));
 }
 
 static void dismiss_stepper(struct arbiter *arbiter, const struct claim *share)

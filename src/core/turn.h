@@ -14,7 +14,7 @@ void turn_join(struct arbiter *arbiter, const struct claim *share);
 void turn_leave(struct arbiter *arbiter, const struct claim *share);
 
 /* The hold has been put back after a restart, and may be in the middle of a step. */
-void turn_presume_working(struct arbiter *arbiter, const struct request *hold);
+void turn_presume_working(const struct request *hold);
 
 /* The hold is ending. A step that it has begun counts as using a unit. */
 void turn_abandon(struct arbiter *arbiter, const struct request *hold);

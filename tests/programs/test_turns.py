@@ -4,7 +4,7 @@ import select
 
 import pytest
 
-from harness import wait_until
+from harness import Daemon, wait_until
 from resp_client import ReplyError
 
 
@@ -120,10 +120,12 @@ def test_mistakes_are_named(daemon):
     assert agent.call("TURN", agent.hold) == 1
 
 
-def test_a_step_from_before_a_restart_holds_up_the_first_turn_and_is_wasted(daemon):
+@pytest.mark.parametrize("end", [Daemon.stop, Daemon.kill])
+def test_a_step_from_before_a_restart_holds_up_the_first_turn_and_is_wasted(make_daemon, end):
+    daemon = make_daemon("--grace", "10ms").start()
     working, other = gather(daemon, 2, "TTL", 600000, units=1, overbook="safe")
     working.call("TURN", working.hold)
-    daemon.stop()
+    end(daemon)
     client = daemon.start().connect()
     assert client.call("TURN", other.hold, "WAIT", 20) is None
     assert client.call("DONE", working.hold, 1) == 0

@@ -196,7 +196,7 @@ TEST(after_a_restart_turns_wait_for_steps_that_may_be_running)
     struct stage stage;
     open_stage(&stage, OVERBOOK_SAFE, 1, 1, 3);
     for (size_t i = 0; i < 3; i++)
-        turns_presume_working(stage.turns, stage.actors[i].agent, TURN_US);
+        turns_presume_working(stage.turns, stage.actors[i].agent);
     assert_int_equal(ask(&stage, 2), 0);
     assert_int_equal(report(&stage, 0, true), false);
     leave(&stage, 0);

@@ -37,11 +37,11 @@ struct agent *turns_join(struct turns *turns, void *owner)
     return agent;
 }
 
-void turns_presume_working(struct turns *turns, struct agent *agent, int64_t until_us)
+void turns_presume_working(struct turns *turns, struct agent *agent)
 {
     agent->is_presumed_working = true;
     turns->presumed_working++;
-    turns->presumed_until_us = LARGER(turns->presumed_until_us, until_us);
+    turns->presumed_until_us = NOT_YET_KNOWN;
 }
 
 static void end_presumption(struct turns *turns, struct agent *agent)

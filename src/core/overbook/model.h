@@ -6,6 +6,8 @@
 #include "core/overbook/habit.h"
 #include "core/overbook/turns.h"
 
+#define NOT_YET_KNOWN INT64_MAX
+
 struct agent {
     void *owner;
     size_t index;          /* in turns.agents */
@@ -54,7 +56,7 @@ struct turns {
     struct turn turn; /* the open one, or else the last */
     uint64_t late;
     uint64_t presumed_working;
-    int64_t presumed_until_us;
+    int64_t presumed_until_us; /* 0 once that has passed; or NOT_YET_KNOWN */
 
     struct habit habit; /* of all agents together */
     double mean_good_steps;

@@ -166,6 +166,9 @@ int64_t turns_settle(struct turns *turns, int64_t now_us)
     while (turns->to_tell.first)
         tell(turns, LIST_POP(&turns->to_tell, struct agent, link));
 
+    if (turns->presumed_until_us == NOT_YET_KNOWN)
+        turns->presumed_until_us = now_us + turns->rules.turn_us;
+
     struct turn *turn = &turns->turn;
     if (turn->is_open && turn->unreported > 0 && now_us < turn->deadline_us) {
         fill_turn(turns);

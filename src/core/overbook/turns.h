@@ -59,8 +59,9 @@ bool turns_report(struct turns *turns, struct agent *agent, bool used);
 void turns_withdraw(struct turns *turns, struct agent *agent);
 
 /* The agent, newly joined, comes from before a restart and may be in the middle of a step. No turn
- * opens until it has asked, reported or left, or `until_us` has come. Its step is judged wasted. */
-void turns_presume_working(struct turns *turns, struct agent *agent, int64_t until_us);
+ * opens until it has asked, reported or left, or a turn's time has passed since the next
+ * turns_settle(). Its step is judged wasted. */
+void turns_presume_working(struct turns *turns, struct agent *agent);
 
 /* Closes, opens and fills turns as the events so far allow. Returns when it must next be called if
  * nothing else happens, or INT64_MAX. */
