@@ -7,7 +7,8 @@ static bool is_holders_say(enum cause cause)
     return cause == CAUSE_RELEASED || cause == CAUSE_FAILED;
 }
 
-/* The end of a nested hold may be what lets its outer holds go; they are noticed right after it. */
+/* A hold that has ended is noticed again as it lets go, and so are the ended holds around it, which
+ * must wait for whatever it must. */
 static void notice(void *context, const struct request *request, const struct effect *effect)
 {
     struct node *node = context;
@@ -17,16 +18,17 @@ static void notice(void *context, const struct request *request, const struct ef
         return;
     errand_make_due(node, errand);
 
-    if (effect && effect->kind == EFFECT_DRAINED)
+    if (effect && effect->kind == EFFECT_ENDED) {
+        asker->promise = is_holders_say(effect->cause) ? 0 : agreement_promise(&node->agreement);
+        asker->edit = 0;
+    } else if (effect && effect->kind == EFFECT_DRAINED) {
         asker->edit = edits_keep_drain(node, effect);
-    else if (effect)
-        asker->edit = asker->promise = 0;
-    if (effect && effect->kind == EFFECT_ENDED && !is_holders_say(effect->cause))
-        asker->promise = agreement_promise(&node->agreement);
+    } else if (!effect && request_token(request) && !arbiter_find(node->front, errand->id)) {
+        errand->promise = LARGER(errand->promise, asker->promise);
+        errand->edit = LARGER(errand->edit, asker->edit);
+    }
     if (errand->is_saved)
-        asker->promise = records_queue(node, errand->id);
-    errand->promise = LARGER(errand->promise, asker->promise);
-    errand->edit = LARGER(errand->edit, asker->edit);
+        errand->promise = records_queue(node, errand->id);
     asker->has_news |= asker->blocked.first && request_view(request).parent;
 }
 

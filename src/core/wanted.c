@@ -58,6 +58,8 @@ static bool make_room(struct eviction *eviction, const struct claim *share)
 static struct place *evict_for(struct arbiter *arbiter, struct waiter *waiter)
 {
     struct request *request = waiter->request;
+    if (brokered_claim(arbiter, request))
+        return NULL;
     struct eviction eviction = {{arbiter, request, .stays = stays}, -1, INFINITY};
     for (struct claim *obstacle; (obstacle = fit_obstacle(&eviction.trial));) {
         if (isinf(eviction.next_ceiling))

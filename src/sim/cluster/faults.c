@@ -155,9 +155,24 @@ static fault *const faults[] = {
     lose_etcd, stop_etcd, partition, end_lease_early, crash_unnoticed, freeze,
 };
 
+/* Most often the machine of a hold that has long to go. */
+static struct machine *choose_victim(struct world *world)
+{
+    struct machine *victim = world_any_machine(world);
+    int64_t latest_us = world_chance(world, 0.6) ? 0 : FOREVER;
+    for (size_t i = 0; i < world->conditions.user_count; i++) {
+        const struct user *user = &world->users[i];
+        if (user->outer.state == HOLDING_HOLDS && user->outer.ends_us > latest_us && user_machine(user)) {
+            latest_us = user->outer.ends_us;
+            victim = user->machine;
+        }
+    }
+    return victim;
+}
+
 static void strike(struct world *world, const struct event *event)
 {
-    struct machine *machine = world_any_machine(world);
+    struct machine *machine = choose_victim(world);
     if (machine_is_awake(machine))
         faults[event->number](world, machine);
 }

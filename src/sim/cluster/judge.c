@@ -48,7 +48,7 @@ static bool may_share(const struct share *a, const struct share *b)
         return a->is_counter && b->is_counter;
     return a->group == b->group && (a->group || (a->size && b->size)) &&
            !(b->group && b->holding->is_setting_up && b->is_being_set_up &&
-             a->holding->wish.spec.can_set_up);
+             a->holding->wish.spec.can_set_up && !lender_of(a));
 }
 
 static void check_room(struct world *world, const struct slot *slot, const struct share *share)

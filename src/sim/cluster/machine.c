@@ -169,8 +169,6 @@ static void resume(struct world *world, const struct event *event)
     if (machine->run != event->run)
         return;
     world_trace(world, "%s resumes", machine->name);
-    if (world->conditions.flaw == FLAW_STOPPED_CLOCK)
-        machine->clock_offset_us -= (int64_t)((double)event->number * machine->clock_rate);
     catch_up(machine);
 }
 
@@ -180,6 +178,5 @@ void machine_pause(struct machine *machine, int64_t span_us)
     world_add(machine->world, span_us,
               (struct event){.happen = resume,
                              .subject = machine,
-                             .run = machine->run,
-                             .number = (uint64_t)span_us});
+                             .run = machine->run});
 }

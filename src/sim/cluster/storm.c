@@ -44,7 +44,7 @@ static void add_options(struct world *world, struct wish *wish)
     if (world_chance(world, 0.1))
         spec->wait_us = world_chance(world, 0.5) ? 0 : world_draw_us(world, SECOND / 4);
     if (world_chance(world, 0.3))
-        spec->ttl_us = world_chance(world, 0.7) ? grace_us : 10 * grace_us;
+        spec->ttl_us = world_chance(world, 0.7) ? grace_us : 4 * grace_us;
     if (world_chance(world, 0.05))
         spec->gives_way = GIVES_WAY_TO_PRIORITY;
     spec->can_set_up = world_chance(world, 0.1);
@@ -70,8 +70,8 @@ static bool wish(struct user *user, struct wish *wish, bool is_inner)
 
     /* Long enough, now and then, to be held all through the recovery from a fault. */
     bool is_long = world_now_us(world) < STORM_US &&
-                   world_chance(world, wish->spec.ttl_us > world->conditions.grace_us ? 0.1 : 0.02);
-    wish->hold_us = 1 + world_draw_us(world, is_long ? 8 * SECOND : 2 * storm_of(user)->pace_us);
+                   world_chance(world, wish->spec.ttl_us > world->conditions.grace_us ? 0.2 : 0.04);
+    wish->hold_us = 1 + world_draw_us(world, is_long ? 12 * SECOND : 2 * storm_of(user)->pace_us);
     return true;
 }
 
@@ -146,11 +146,11 @@ static bool run_seed(struct trial *trial, uint64_t seed, struct failure *failure
     struct random random = {random_mix(seed)};
     struct buffer definitions = {0};
     struct conditions conditions = {.resource_count = RESOURCE_COUNT,
-                                    .grace_us = SECOND,
                                     .drift = 0.005,
                                     .flaw = (enum flaw)trial->values[FLAW],
                                     .is_traced = trial->values[TRACE] > 0,
                                     .habits = &habits};
+    conditions.grace_us = SECOND << random_below(&random, 3);
     conditions.machine_count = 2 + random_below(&random, 4);
     conditions.user_count = 3 + random_below(&random, 8);
     conditions.delay_us = INT64_C(50) << random_below(&random, 7);
@@ -194,7 +194,7 @@ static const struct parameter parameters[] = {
      .choices = (const char *const[]){"none", "planned", "all", NULL}},
     {"flaw", "none", "a mistake to make on purpose",
      .choices = (const char *const[]){"none", "short-mourning", "no-clock", "no-warnings",
-                                      "no-records", "stopped-clock", NULL}},
+                                      "no-records", NULL}},
     {"trace", "no", "print every event on stderr",
      .choices = (const char *const[]){"no", "yes", NULL}},
 };

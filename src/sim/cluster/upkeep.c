@@ -2,11 +2,12 @@
 
 #include "sim/cluster/world.h"
 
+/* A long lease is never renewed here, so that it runs out is no loss. */
 static void lose(struct holding *holding, const char *why)
 {
     struct world *world = holding->user->world;
     world_trace(world, "user %zu loses %" PRIx64 ": %s", holding->user->index, holding->id, why);
-    world->loss_count++;
+    world->loss_count += !holding->is_saved || world_now_us(world) < holding->trusted_until_us;
     holding->user->has_lost = true;
     holding_stop(holding);
 }
@@ -25,11 +26,14 @@ static bool is_serving(struct machine *machine)
 static struct machine *find_owner(struct user *user, uint64_t id)
 {
     struct machine *machine = user_machine(user);
-    if (!is_serving(machine))
-        machine = world_any_machine(user->world);
+    size_t count = user->world->conditions.machine_count;
+    size_t first = random_below(&user->world->random, count);
+    for (size_t i = 0; i < count && !is_serving(machine); i++)
+        machine = &user->world->machines[(first + i) % count];
     const struct member *owner = is_serving(machine) ? node_owner(machine->node, id) : NULL;
     machine = owner ? machine_of(user->world, owner->id) : NULL;
-    return is_serving(machine) ? machine : NULL;
+    owner = is_serving(machine) ? node_owner(machine->node, id) : NULL;
+    return owner && owner->id == machine->id ? machine : NULL;
 }
 
 static bool reclaim(struct machine *machine, struct client *client, struct holding *holding)

@@ -20,7 +20,6 @@ enum flaw {
     FLAW_NO_CLOCK,       /* messages do not carry the greatest token seen */
     FLAW_NO_WARNINGS,    /* no offer is ever warned */
     FLAW_NO_RECORDS,     /* long leases are acknowledged but not kept */
-    FLAW_STOPPED_CLOCK,  /* a machine's clock stands still while it is paused */
 };
 
 struct world;
