@@ -146,7 +146,9 @@ bool command_meet(struct call *call)
 {
     const char **channels = memory_allocate((call->words.left / 2 + 1) * sizeof *channels);
     struct meet_words words = {{channels, 0, ""}, channels, .wait_us = FOREVER};
-    bool is_good = channels || fail_memory(call->failure);
+    if (!channels)
+        return fail_memory(call->failure);
+    bool is_good = true;
     while (is_good && call->words.left)
         is_good = read_word(call, &words);
     is_good = is_good && offer_check(&words.spec, call->failure) && meet(call, &words);

@@ -79,8 +79,10 @@ static bool read_needs(struct graph *graph, struct task *task)
 {
     struct reading *reading = &graph->reading;
     json_t *node = task->needs_node;
-    const char **names = NULL;
-    if (node && !schema_read_texts(reading, node, &names, &task->need_count))
+    if (!node)
+        return true;
+    const char **names;
+    if (!schema_read_texts(reading, node, &names, &task->need_count))
         return false;
     task->needs = reading_allocate(reading, task->need_count * sizeof *task->needs);
     for (size_t i = 0; task->needs && i < task->need_count; i++) {
