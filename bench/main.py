@@ -28,6 +28,9 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--plot", metavar="SVG", type=pathlib.Path, default=ROOT / "build/bench/plot.svg"
     )
+    parser.add_argument(
+        "--write", action="store_true", help="put the figures into docs/performance.md"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - {*ROWS, "replay", "flow"}:
         parser.error(
@@ -44,7 +47,7 @@ def describe_machine() -> str:
     models = re.findall(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
     cores, kernel = len(os.sched_getaffinity(0)), platform.release().split("-")[0]
     model = models[0] if models else platform.machine()
-    return f"Measured on {cores} cores of {model}, Linux {kernel}."
+    return f"Measured on: {cores} cores of {model}, Linux {kernel}."
 
 
 def main() -> None:
@@ -55,7 +58,8 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith(("ALLOT_", "ETCD_", "PG"))]:
         del os.environ[name]
 
-    print(describe_machine())
+    machine, replayed = describe_machine(), []
+    print(machine)
     lines: list[report.Line] = []
     with Servers() as servers:
         for name in [name for name in arguments.rows or ROWS if name in ROWS]:
@@ -63,10 +67,13 @@ def main() -> None:
                 print(line if lines else f"\n{report.HEADING}\n{line}", flush=True)
                 lines.append(line)
         if arguments.trace and "replay" in (arguments.rows or ["replay"]):
-            print("", *replay(servers, arguments.trace), sep="\n")
+            replayed = list(replay(servers, arguments.trace))
+            print("", *replayed, sep="\n")
         if arguments.workflows and "flow" in (arguments.rows or ["flow"]):
             for row in measure_flows(servers, arguments.workflows):
                 print(row, flush=True)
+    if arguments.write:
+        report.rewrite(ROOT / "docs/performance.md", [machine, *map(str, lines), *replayed[2:]])
     if report.plot(lines, arguments.plot):
         print(f"The plot is in {arguments.plot}", file=sys.stderr)
 

@@ -36,7 +36,7 @@ struct replay {
     const char *address;
     int gpu_count, seats, speed_up;
     struct job *jobs;
-    int64_t *waits_ns; /* in the trace's time */
+    int64_t *waits_ns, *lags_ns; /* in the trace's time; a lag is how late the replay asked */
     size_t job_count;
     atomic_size_t next_job;
     int64_t start_ns;
@@ -58,7 +58,8 @@ static void read_trace(struct replay *replay, const char *path)
     FILE *file = fopen(path, "r");
     replay->jobs = calloc(MOST_JOBS, sizeof *replay->jobs);
     replay->waits_ns = calloc(MOST_JOBS, sizeof *replay->waits_ns);
-    if (!file || !replay->jobs || !replay->waits_ns)
+    replay->lags_ns = calloc(MOST_JOBS, sizeof *replay->lags_ns);
+    if (!file || !replay->jobs || !replay->waits_ns || !replay->lags_ns)
         err(64, "%s", path);
     char line[256];
     for (int number = 1; fgets(line, sizeof line, file); number++) {
@@ -107,6 +108,7 @@ static void serve(struct replay *replay, allot_client *client, size_t index)
     const struct job *job = &replay->jobs[index];
     int64_t arrival_ns = replay->start_ns + job->arrival_ns / replay->speed_up;
     sleep_until(arrival_ns);
+    replay->lags_ns[index] = (now_ns() - arrival_ns) * replay->speed_up;
 
     allot_hold *hold;
     check(allot_acquire(client, &(allot_claim){.name = "gpu", .group = job->service}, 1,
@@ -156,11 +158,12 @@ static void report(const struct replay *replay)
     for (size_t i = 0; i < count; i++)
         total_s += (double)replay->waits_ns[i] / SECOND_NS;
     sort_times(replay->waits_ns, count);
+    sort_times(replay->lags_ns, count);
     printf("{\"requests\": %zu, \"changes\": %ld, \"mean_s\": %f, \"median_s\": %f, \"p99_s\": %f, "
-           "\"longest_s\": %f}\n",
+           "\"longest_s\": %f, \"lag_s\": %f}\n",
            count, replay->changes, total_s / (double)count,
            percentile_s(replay->waits_ns, count, 50), percentile_s(replay->waits_ns, count, 99),
-           percentile_s(replay->waits_ns, count, 100));
+           percentile_s(replay->waits_ns, count, 100), percentile_s(replay->lags_ns, count, 99));
 }
 
 int main(int argc, char **argv)
@@ -188,4 +191,5 @@ int main(int argc, char **argv)
     report(&replay);
     free(replay.jobs);
     free(replay.waits_ns);
+    free(replay.lags_ns);
 }

@@ -2,6 +2,7 @@
 import dataclasses
 import math
 import pathlib
+import re
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
@@ -55,6 +56,19 @@ def duration(seconds: float) -> str:
 
 def listing(figures: Mapping[str, float], spell: Callable[[float], str]) -> str:
     return ", ".join(f"{name} {spell(value)}" for name, value in figures.items())
+
+
+def rewrite(page: pathlib.Path, lines: Sequence[str]) -> None:
+    """Each line takes the place of the page's line that starts the same way, or else ends the
+    table of results."""
+    text = page.read_text()
+    for line in lines:
+        start = line[: line.index(" | ") + 2] if line.startswith("|") else line[: line.index(":")]
+        text, count = re.subn(f"(?m)^{re.escape(start)}.*", lambda _: line, text)
+        if not count:
+            end = text.index("\n\n", text.index(HEADING))
+            text = f"{text[:end]}\n{line}{text[end:]}"
+    page.write_text(text)
 
 
 def plot(lines: Sequence[Line], path: pathlib.Path) -> bool:

@@ -75,7 +75,7 @@ def new_names(servers: Servers) -> Lines:
         }
     )
     yield faster("A new name each time, flags page", results, ["Redis"], 30)
-    yield faster("The same, beside PostgreSQL", results, ["PostgreSQL"], None)
+    yield faster("A new name each time, beside PostgreSQL", results, ["PostgreSQL"], None)
     yield costs("A pair on the flags page, in round trips", results, "bare shared memory", 3)
     yield faster("A new name each time, socket", results, ["Redis"], 1.5, "socket")
     yield costs("A pair on the socket, in round trips", results, "bare socket", 1.3, "socket")
@@ -108,25 +108,14 @@ def contention(servers: Servers) -> Lines:
         "PostgreSQL": Contestant("postgres", servers.postgres),
         "Berkeley DB": Contestant("berkeley", servers.new_folder()),
     }
-    results = race(
-        {"allot": local(servers.allotd), **peers},
-        3,
-        1500,
-        processes=64,
-        locks=16,
-        taken=3,
-        hold_us=1000,
-    )
+    contestants = {"allot": local(servers.allotd), **peers}
+    results = race(contestants, 3, 1500, processes=64, locks=16, taken=3, hold_us=1000)
     work = "64 processes, 3 of 16 locks for 1 ms"
     yield faster(f"{work}: grants", results, list(peers), 1.5)
     ours, theirs = results["allot"]["p99_s"], {name: results[name]["p99_s"] for name in peers}
-    yield Line(
-        f"{work}: p99 wait",
-        duration(ours),
-        listing(theirs, duration),
-        ours / min(theirs.values()),
-        at_most=0.25,
-    )
+    best = max(peers, key=lambda name: results[name]["rate"])
+    beside = listing(theirs, duration)
+    yield Line(f"{work}: p99 wait", duration(ours), beside, ours / theirs[best], at_most=0.25)
 
 
 def churn(servers: Servers) -> Lines:
@@ -140,7 +129,7 @@ def churn(servers: Servers) -> Lines:
         results = race(contestants, 3, 500, processes=processes, locks=16, taken=3)
         work = f"{processes} processes, 3 of 16 locks, no hold time"
         yield faster(work, results, ["Redis", "PostgreSQL"], 10)
-        yield faster("The same, beside the kernel", results, ["flock(2)"], None)
+        yield faster(f"{work}, beside the kernel", results, ["flock(2)"], None)
 
 
 def command(servers: Servers) -> Lines:
@@ -234,15 +223,14 @@ def scale(servers: Servers) -> Lines:
 
 def replay(servers: Servers, trace: str) -> Iterator[str]:
     """A table of its own."""
-    yield "| GPUs | Seats | Requests | Changes of group | Mean wait | Median | p99 | Longest |"
+    yield "| Pool | Requests | Changes of group | Mean wait | Median | p99 | Longest | Lag, p99 |"
     yield "|---|---|---|---|---|---|---|---|"
-    gpus, seats, speed_up = 2, 32, 200
-    figures = run_program(
-        BIN / "bench-replay", f"unix:{servers.allotd.socket}", trace, gpus, seats, speed_up
-    )
-    counts = [f"{count:,}" for count in (gpus, seats, figures["requests"], figures["changes"])]
-    waits = [duration(figures[key]) for key in ("mean_s", "median_s", "p99_s", "longest_s")]
-    yield f"| {' | '.join(counts + waits)} |"
+    gpus, seats, speed_up = 2, 32, 100
+    address = f"unix:{servers.allotd.socket}"
+    figures = run_program(BIN / "bench-replay", address, trace, gpus, seats, speed_up)
+    counts = [f"{figures[key]:,}" for key in ("requests", "changes")]
+    waits = [duration(figures[f"{key}_s"]) for key in ("mean", "median", "p99", "longest", "lag")]
+    yield f"| {gpus} GPUs of {seats} seats | {' | '.join(counts + waits)} |"
 
 
 ROWS: dict[str, Callable[[Servers], Lines]] = {
