@@ -91,8 +91,8 @@ class Daemon:
 
     def stop(self):
         """A clean stop."""
+        self.process.send_signal(signal.SIGCONT)  # first, or it can hang the check for leaks
         self.process.terminate()
-        self.process.send_signal(signal.SIGCONT)
         assert self.process.wait(PATIENCE_S) == 0, self.log
 
     def kill(self):

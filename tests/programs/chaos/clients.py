@@ -23,6 +23,8 @@ class Client:
     def __init__(self, chaos, kind, address, ttl_ms=0, **env):
         self.chaos, self.kind, self.ttl_ms = chaos, kind, int(ttl_ms)
         self.env = {**os.environ, "ALLOT_SERVER": address, **env}
+        # A SIGCONT can hang the check for leaks.
+        self.env["ASAN_OPTIONS"] = f"{self.env.get('ASAN_OPTIONS', '')}:detect_leaks=0"
         self.process, self.seeds = None, set()
 
     def __str__(self):
