@@ -20,12 +20,22 @@ static const char *const keys[CLIENT_KEY_COUNT] = {
     [KEY_CA] = "ca",
 };
 
+/* Text that is copied from a web page or a chat comes with these. */
+#define NO_BREAK_SPACE "\xC2\xA0"
+
 static char *trimmed(char *text)
 {
-    text += strspn(text, " \t");
-    size_t length = strlen(text);
-    while (length && strchr(" \t", text[length - 1]))
-        text[--length] = '\0';
+    char *end = NULL;
+    for (char *at = text; *at;) {
+        size_t blank = strncmp(at, NO_BREAK_SPACE, 2) == 0 ? 2 : strspn(at, " \t");
+        if (at == text)
+            text += blank;
+        at += blank ? blank : 1;
+        if (!blank)
+            end = at;
+    }
+    if (end)
+        *end = '\0';
     return text;
 }
 

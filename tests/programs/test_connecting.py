@@ -48,7 +48,7 @@ def test_tls_verifies_the_certificate_the_host_and_the_user(
     make_daemon("--listen", f"tls://127.0.0.1:{port}", "--users", sandbox / "users",
                 "--tls-cert", certificate, "--tls-key", key).start()
     client_file.write_text(
-        f"\ufeff# the lab\r\n\r\nServer = tls://localhost:{port}\r\n"
+        f"\ufeff# the lab\r\n\r\nServer =\xa0tls://localhost:{port}\r\n"
         '  user: ann # me\r\nsecret="s3cret"\r\nca = lab.pem'
     )
     status = own_cli("run db -- allot status --json", env=UNSET)

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 
 #include "base/random.h"
-#include "client/kept.h"
+#include "client/client.h"
 #include "support/daemon.h"
 #include "support/library.h"
 
@@ -31,12 +31,21 @@ static int close_clients(void **state)
     return 0;
 }
 
+/* Which use of a kept lock it is, from 1; or 0. */
+static uint64_t use_of_keep(const allot_hold *hold)
+{
+    pthread_mutex_lock(hold->client->lock);
+    uint64_t use = hold->kept ? hold->number - hold->kept->keep.first + 1 : 0;
+    pthread_mutex_unlock(hold->client->lock);
+    return use;
+}
+
 /* A hold that the arbiter has not heard of. */
 static allot_hold *reuse(allot_client *client, const allot_claim *claims, size_t count)
 {
     for (int tries = 0; tries < 10000; tries++) {
         allot_hold *hold = acquire(client, claims, count, NULL);
-        if (hold->kept && allot_token(hold) > hold->kept->keep.first)
+        if (use_of_keep(hold) > 1)
             return hold;
         EXPECT(ALLOT_OK, allot_release(hold));
     }
@@ -132,7 +141,7 @@ TEST(a_lock_that_bounces_is_seldom_kept)
     int kept_count = 0;
     for (int i = 0; i < 500; i++) {
         allot_hold *hold = acquire(i % 2 ? ann : bob, LOCK("a"), NULL);
-        kept_count += hold->kept != NULL;
+        kept_count += use_of_keep(hold) > 0;
         EXPECT(ALLOT_OK, allot_release(hold));
     }
     assert_in_range(kept_count, 1, 25);
@@ -219,7 +228,7 @@ static void use(struct guarded *guarded, int self, const allot_hold *hold)
     atomic_store_explicit(&guarded->holder, self, memory_order_relaxed);
     guarded->last_token = allot_token(hold);
     guarded->use_count++;
-    if (guarded->last_holder != self && !hold->kept)
+    if (guarded->last_holder != self)
         guarded->handovers++;
     guarded->last_holder = self;
     if (atomic_load_explicit(&guarded->holder, memory_order_relaxed) != self)
@@ -241,7 +250,7 @@ static _Noreturn void stress(struct guarded *guarded, int self, unsigned long ha
         if (allot_acquire(client, LOCK("a"), &options, &hold) == ALLOT_OK) {
             use(guarded, self, hold);
             uses++;
-            reuses += hold->kept != NULL;
+            reuses += use_of_keep(hold) > 1;
         }
         EXPECT(ALLOT_OK, allot_release(hold));
         if (self > 1)
@@ -264,7 +273,7 @@ TEST(processes_that_race_a_recall_never_overlap)
             stress(guarded, i + 1, handovers);
     for (int i = 0; i < PROCESSES; i++)
         assert_exits_well(children[i]);
-    print_message("%lu uses, %lu of a kept lock\n", guarded->counted_uses, guarded->reuses);
+    print_message("%lu uses, %lu of them reuses\n", guarded->counted_uses, guarded->reuses);
     assert_int_equal(guarded->use_count, guarded->counted_uses);
     assert_true(guarded->reuses > 0);
     munmap(guarded, sizeof *guarded);
