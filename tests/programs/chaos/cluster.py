@@ -1,10 +1,12 @@
 """The chaos run on the nodes of a cluster."""
 import signal
+import types
 
 from harness import wait_until
 from nodes import wait_for_members
 from resp_client import PATIENCE_S
 
+from .clients import Client
 from .driver import Chaos
 
 COULD_NOT_HAND_OVER = 74
@@ -12,6 +14,22 @@ COULD_NOT_HAND_OVER = 74
 
 class ClusterChaos(Chaos):
     holders_heed_silence = True
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._stayers = [self._make_stayer(lock, number + offset)
+                         for number, lock in enumerate("xyz") for offset in (0, 1)]
+        self.clients += self._stayers
+
+    def _make_stayer(self, lock, number):
+        """Its holds last long enough to see a node waited out, and another node wants them."""
+        terms = types.SimpleNamespace(folder=self.folder, client_random=self.client_random,
+                                      grace_s=30 * self.grace_s, requests=[lock])
+        first = number % len(self.daemons)
+        nodes = (self.daemons[first:] + self.daemons[:first])[:1 + number % 2]
+        stayer = Client(terms, "loop", ",".join(node.address for node in nodes))
+        self.callback(stayer.close)
+        return stayer
 
     def stop_daemon(self):
         with self.claim(self.daemons) as node:
@@ -34,6 +52,8 @@ class ClusterChaos(Chaos):
                 return False
             return True
 
+        for stayer in self._stayers:
+            self.clients.remove(stayer)
         wait_until(has_mended, "the cluster to mend")
         self.counts["joined_anew"] = sum(node.log.count("joining anew") for node in self.daemons)
         return super().check()
