@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 
+from cluster import cluster, node_death
 from measure import (
     Contestant,
     Figures,
@@ -248,5 +249,7 @@ ROWS: dict[str, Callable[[Servers], Lines]] = {
         long_leases,
         many_leases,
         scale,
+        cluster,
+        node_death,
     )
 }
