@@ -179,7 +179,7 @@ static const struct column resource_columns[] = {
     {"RESOURCE", write_name, "name"}, {"KIND", write_kind, "kind"},
     {"USE", write_use, "used"},       {"WAITERS", write_count, "waiters"},
     {"GROUP", write_text, "group"},   {"LABELS", status_add_list, "labels"},
-    {"NOTE", write_notes, NULL},
+    {"HOME", write_text, "home"},     {"NOTE", write_notes, NULL},
 };
 
 static const struct column hold_columns[] = {
@@ -189,16 +189,22 @@ static const struct column hold_columns[] = {
     {"HELD", write_duration, "held_ms"},
     {"LEFT", write_duration, "expires_in_ms"},
     {"NOTE", write_notes, NULL},
+    {"NODE", write_text, "node"},
     {"OWNER", write_owner, NULL},
     {"PID", write_count, "pid"},
     {"COMMAND", write_text, "command"},
 };
 
 static const struct column waiter_columns[] = {
-    {"WAITER", write_text, "id"},           {"CLAIMS", status_add_list, "claims"},
-    {"WAITS FOR", write_text, "waits_for"}, {"WAITED", write_duration, "waited_ms"},
-    {"PRIORITY", write_real, "priority"},   {"NOTE", write_notes, NULL},
-    {"OWNER", write_owner, NULL},           {"PID", write_count, "pid"},
+    {"WAITER", write_text, "id"},
+    {"CLAIMS", status_add_list, "claims"},
+    {"WAITS FOR", write_text, "waits_for"},
+    {"WAITED", write_duration, "waited_ms"},
+    {"PRIORITY", write_real, "priority"},
+    {"NOTE", write_notes, NULL},
+    {"NODE", write_text, "node"},
+    {"OWNER", write_owner, NULL},
+    {"PID", write_count, "pid"},
     {"COMMAND", write_text, "command"},
 };
 
@@ -267,6 +273,30 @@ static void end_line(struct buffer *out, struct buffer *line)
     buffer_truncate(line, 0);
 }
 
+static void print_cluster(struct buffer *out, json_t *cluster)
+{
+    struct buffer line = {0};
+    json_t *nodes = json_object_get(cluster, "nodes"), *node;
+    size_t i;
+    json_array_foreach (nodes, i, node) {
+        if (!i)
+            buffer_printf(&line, "It is node %s of: ", field_text(cluster, "node"));
+        buffer_printf(&line, "%s%s%s", i ? ", " : "", field_text(node, "name"),
+                      field_flag(node, "answered") ? ""
+                                                   : " (no answer; its share is missing below)");
+    }
+    if (json_array_size(nodes))
+        end_line(out, &line);
+    if (field_flag(cluster, "recovering"))
+        buffer_add_text(out,
+                        "A node has died, and what it had is granted once it is waited out.\n");
+    if (*field_text(cluster, "error")) {
+        buffer_printf(&line, "It grants nothing: %s", field_text(cluster, "error"));
+        end_line(out, &line);
+    }
+    buffer_free(&line);
+}
+
 static void print_daemon(struct buffer *out, json_t *status, const char *address)
 {
     json_t *daemon = json_object_get(status, "daemon");
@@ -296,6 +326,7 @@ static void print_daemon(struct buffer *out, json_t *status, const char *address
 void status_tables(struct buffer *out, json_t *status, const char *address)
 {
     print_daemon(out, status, address);
+    print_cluster(out, json_object_get(json_object_get(status, "daemon"), "cluster"));
     size_t length = out->length;
     for (size_t i = 0; i < COUNT_OF(listings); i++)
         print_listing(out, json_object_get(status, listings[i].key), &listings[i]);

@@ -1,5 +1,6 @@
 """What works on one machine works through any node."""
 import json
+import re
 import select
 
 import pytest
@@ -134,9 +135,23 @@ def test_the_command_works_through_any_node(nodes, sandbox):
         job = here.hold("gpu")
         assert there("run gpu -c", "echo $CUDA") == "1\n"
         assert not there.is_free("gpu=2")
-        assert job.id in there("status")
+        status = there("status")
+        assert "It is node b of: a, b, c" in status
+        assert re.search(rf"^gpu +pool +1 of 2 +c$.*^{job.id} .* a ", status, re.M | re.S)
         there("revoke", job.id)
         job.finish(125)
+
+
+def test_the_log_has_every_nodes_events_once_and_in_order(nodes, sandbox):
+    clients, ids = [node.connect() for node in nodes], []
+    for client, count in zip(clients * 2, [150, 1, 2, 3, 140, 1]):
+        for _ in range(count):
+            ids.append(client.acquire("CLAIM", "db", "GROUP", "read")["id"])
+    with Cli(sandbox, nodes[2]) as cli:
+        events = [json.loads(line) for line in cli("log --json").splitlines()]
+        assert sorted(event["id"] for event in events if event["event"] == "granted") == sorted(ids)
+        assert events == sorted(events, key=lambda event: event["time_us"])
+        assert json.loads(cli("log -n 1 --json"))["time_us"] == events[-1]["time_us"]
 
 
 def test_nodes_join_and_leave_without_ending_a_hold(cluster, sandbox):

@@ -1,6 +1,7 @@
 #include "daemon/cluster/route.h"
 
 #include "base/memory.h"
+#include "daemon/cluster/chronicle.h"
 #include "daemon/cluster/overview.h"
 #include "daemon/cluster/tunnel.h"
 #include "daemon/commands.h"
@@ -56,6 +57,7 @@ static const struct route ROUTES[] = {
     {"CAPACITY", .where = HERE},
     {"EXPORT", .where = HERE},
     {"STATUS", EVERYWHERE, .share = overview_share, .merge = overview_merge},
+    {"LOG", EVERYWHERE, .share = chronicle_share, .merge = chronicle_merge},
 };
 
 /* A command that is at another node, or is parked until some node can run it. */
@@ -274,9 +276,9 @@ static bool look_everywhere(struct connection *connection, const struct route *r
 {
     struct failure failure;
     struct call call = {connection->server, connection, route->command, words, &failure};
-    if (connection->guest && route->share)
+    if (connection->guest)
         connection_reply(connection, route->share(&call) ? NULL : &failure);
-    else if (!connection->guest && cluster_is_member(connection->server->cluster))
+    else if (cluster_is_member(connection->server->cluster))
         gather_begin(connection, command, route->merge);
     else
         return false;

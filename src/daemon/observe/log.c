@@ -1,4 +1,6 @@
 /* LOG: a page of the history, as JSON. */
+#include "daemon/observe/log.h"
+
 #include <inttypes.h>
 
 #include "base/memory.h"
@@ -7,8 +9,7 @@
 #include "format/status_json.h"
 
 enum {
-    MOST_EVENTS = 250,
-    FULL_PAGE = 128 * KIB,
+    FULL_PAGE = 128 * KIB
 };
 
 static const char *next_field(const char *field)
@@ -126,19 +127,13 @@ static json_t *event_of(const struct server *server, const struct volume *volume
                      "cut", find_field(what, FIELD_CUT) != NULL);
 }
 
-struct page {
-    struct buffer out;
-    uint64_t cursor; /* the number of the last entry that was read */
-    size_t count;
-    bool has_gap;
-};
-
-static bool is_full(const struct page *page)
+static bool is_full(const struct log_page *page)
 {
     return page->count == MOST_EVENTS || page->out.length > FULL_PAGE;
 }
 
-static void add_volume(struct page *page, const struct server *server, const struct volume *volume)
+static void add_volume(struct log_page *page, const struct server *server,
+                       const struct volume *volume)
 {
     uint64_t number = volume->first_number;
     if (number + volume->entry_count <= page->cursor + 1)
@@ -151,7 +146,7 @@ static void add_volume(struct page *page, const struct server *server, const str
         page->has_gap |= page->cursor && number != page->cursor + 1;
         page->cursor = number;
         page->count++;
-        status_json_write_item(&page->out, event_of(server, volume, entry));
+        page->add(page, entry->time_us, event_of(server, volume, entry));
     }
 }
 
@@ -170,40 +165,66 @@ static uint64_t cursor_before_last(const struct history *history, uint64_t count
     return history->next_number - 1;
 }
 
-static bool take_start(struct call *call, uint64_t *cursor)
+bool log_take_start(struct call *call, struct log_start *start)
 {
-    const struct history *history = call->server->history;
+    *start = (struct log_start){0};
+    if (!call->server->history)
+        return fail(call->failure, FAILURE_INVALID, "this daemon keeps no log; see its --history");
     if (!call->words.left)
         return true;
     struct resp_word word = resp_next_word(&call->words);
-    bool is_last = resp_word_is(word, "LAST");
-    if (!is_last && !resp_word_is(word, "AFTER"))
+    start->is_last = resp_word_is(word, "LAST");
+    if (!start->is_last && !resp_word_is(word, "AFTER"))
         return call_reject(call, word);
-    if (!call_number(call, is_last ? "LAST" : "the cursor", 0, cursor) || !call_end(call))
-        return false;
-    if (is_last)
-        *cursor = cursor_before_last(history, *cursor);
-    else if (*cursor >= history->next_number) /* it is from another history */
-        *cursor = 0;
-    return true;
+    return (start->is_last ? call_number(call, "LAST", 0, &start->last_count)
+                           : call_text(call, "the cursor", &start->cursor)) &&
+           call_end(call);
+}
+
+void log_fill(struct server *server, struct log_start start, struct log_page *page)
+{
+    const struct history *history = server->history;
+    lender_recall_all(&server->lender);
+    if (start.is_last)
+        page->cursor = cursor_before_last(history, start.last_count);
+    else if (page->cursor >= history->next_number) /* it is from another history */
+        page->cursor = 0;
+    page->began = page->cursor;
+    LIST_EACH (volume, &history->volumes, struct volume, link)
+        add_volume(page, server, volume);
+    page->has_more = is_full(page);
+}
+
+void log_begin(struct buffer *out)
+{
+    buffer_add_text(out, "{\"events\":[");
+}
+
+void log_end(struct server *server, struct log_page *page, const char *cursor)
+{
+    buffer_printf(&page->out, "],\"cursor\":\"%s\",\"more\":%s,\"gap\":%s,\"now_us\":%" PRId64 "}",
+                  cursor, page->has_more ? "true" : "false", page->has_gap ? "true" : "false",
+                  history_now_us(server));
+}
+
+static void write_event(struct log_page *page, int64_t time_us, json_t *event)
+{
+    (void)time_us;
+    status_json_write_item(&page->out, event);
 }
 
 bool command_log(struct call *call)
 {
-    struct server *server = call->server;
-    const struct history *history = server->history;
-    struct page page = {0};
-    if (!history)
-        return fail(call->failure, FAILURE_INVALID, "this daemon keeps no log; see its --history");
-    lender_recall_all(&server->lender);
-    if (!take_start(call, &page.cursor))
+    struct log_start start;
+    struct log_page page = {.add = write_event};
+    if (!log_take_start(call, &start) ||
+        (start.cursor &&
+         !parse_number("the cursor", start.cursor, 0, LARGEST_NUMBER, &page.cursor, call->failure)))
         return false;
-    buffer_add_text(&page.out, "{\"events\":[");
-    LIST_EACH (volume, &history->volumes, struct volume, link)
-        add_volume(&page, server, volume);
-    buffer_printf(&page.out,
-                  "],\"cursor\":\"%" PRIu64 "\",\"more\":%s,\"gap\":%s,\"now_us\":%" PRId64 "}",
-                  page.cursor, is_full(&page) ? "true" : "false", page.has_gap ? "true" : "false",
-                  history_now_us(server));
+    char cursor[sizeof "18446744073709551615"];
+    log_begin(&page.out);
+    log_fill(call->server, start, &page);
+    snprintf(cursor, sizeof cursor, "%" PRIu64, page.cursor);
+    log_end(call->server, &page, cursor);
     return call_reply_report(call, &page.out);
 }
