@@ -1,10 +1,13 @@
 """Nodes that die, freeze, or lose etcd."""
+import concurrent.futures
 import signal
+import time
 
+from chaos.relay import Relay
 from harness import wait_until
 from jobs import Cli
 from nodes import Cluster, Etcd, cluster_of, homed, wait_for_members
-from resp_client import as_map
+from resp_client import ReplyError, as_map
 
 HOUR_MS = 3600 * 1000
 
@@ -35,6 +38,33 @@ def test_what_a_dead_node_had_is_granted_again_and_the_rest_never_pauses(cluster
     for hold in kept, lease:
         client.call("RELEASE", hold["id"])
         assert client.acquire("CLAIM", *hold["got"])["token"] > hold["token"]
+
+
+def test_a_hold_is_not_handed_on_while_a_node_that_lost_etcd_may_still_vouch_for_it(cluster):
+    (a,) = cluster.start("a")
+    (lock,) = homed(a, a)
+    relay = Relay(int(cluster.etcd.url.rpartition(":")[2]))
+    b = cluster.join(cluster.make("b", "--grace", "3s", "--etcd", f"http://127.0.0.1:{relay.port}"))
+    holder, successor = b.connect(("127.0.0.1", b.port)), a.connect()
+    vouched_at = time.monotonic()
+    hold = holder.acquire("TTL", 3000, "CLAIM", lock)
+    relay.close()
+    cluster.expire(b)
+
+    def is_refused():
+        nonlocal vouched_at
+        sent_at = time.monotonic()
+        try:
+            holder.call("RENEW", hold["id"])
+        except ReplyError:
+            return True
+        vouched_at = sent_at
+
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        granted_at = threads.submit(lambda: successor.acquire("CLAIM", lock) and time.monotonic())
+        wait_until(is_refused, "the node to stop renewing")
+        assert granted_at.result() > vouched_at + 3
+    b.kill()
 
 
 def test_a_job_moves_to_another_node_with_its_hold(cluster, sandbox):
