@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 enum {
-    MEALS = 10,
-    MEAL_MS = 50,
+    MEALS = 30,
+    MEAL_MS = 20,
 };
 
 /* Returns the longest wait. */

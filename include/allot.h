@@ -125,7 +125,7 @@ enum {
     ALLOT_DRAIN_ON_FAIL = 1 << 4, /* drain what was held unless allot_release() ends the hold */
 
     /* The client's work goes on without it. So it is not nested under the client's other holds, and
-     * allot_request() and allot_release() do not wait to hear from the daemon. */
+     * allot_request(), allot_check() and allot_release() do not wait to hear from the daemon. */
     ALLOT_BACKGROUND = 1 << 5,
 };
 

@@ -82,7 +82,8 @@ static bool is_being_reclaimed(const allot_hold *hold)
 {
     const struct remote *remote = remote_of(hold->client);
     return hold->state == HOLD_HELD && !hold->standing.is_acknowledged &&
-           connection_is_open(remote) && connection_expected(&remote->connection);
+           !hold->terms.is_background && connection_is_open(remote) &&
+           connection_expected(&remote->connection);
 }
 
 /* A reclaim that is on its way is worth a moment: the daemon that has just answered the door may

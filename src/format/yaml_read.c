@@ -67,6 +67,10 @@ static bool fail_syntax(struct reader *reader)
     if (blame_no_break_space(reader))
         return fail(reader->failure, FAILURE_INVALID,
                     "this line has a no-break space (U+00A0); YAML needs a plain one");
+    if (parser->error == YAML_PARSER_ERROR && parser->tokens.head < parser->tokens.tail &&
+        parser->tokens.head->type == YAML_FLOW_SEQUENCE_START_TOKEN)
+        return fail(reader->failure, FAILURE_INVALID,
+                    "YAML allows no [ here; quote text that has one, as in 'board[arm64]'");
     if (!parser->context)
         return fail(reader->failure, FAILURE_INVALID, "%s", parser->problem);
     return fail(reader->failure, FAILURE_INVALID, "%s, %s from line %zu", parser->problem,

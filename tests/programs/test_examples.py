@@ -6,9 +6,9 @@ from harness import BUILD
 
 
 def test_every_philosopher_eats(cli):
-    output = cli.spawn([BUILD / "examples/philosophers", "5", "50"]).finish()
+    output = cli.spawn([BUILD / "examples/philosophers", "5", "30"]).finish()
     waits = re.findall(r"(\d+) philosophers: the longest wait was ([\d.]+) meals", output)
-    assert [seats for seats, meals in waits if float(meals) >= 0.9] == ["5", "50"]
+    assert [seats for seats, meals in waits if float(meals) >= 0.9] == ["5", "30"]
 
 
 def test_the_banks_total_never_changes(cli):

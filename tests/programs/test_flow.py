@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from harness import is_running, wait_until
-from jobs import STUBBORN_TREE, SURVIVORS
+from jobs import STUBBORN_TREE, SURVIVORS, Cli
+from nodes import homed
 
 NOTE = 'echo "$ALLOT_TASK" >> order'
 # Notes that it has started, and lasts until the test opens its gate.
@@ -49,7 +50,7 @@ def test_the_longest_remaining_path_goes_first(cli, limit, uses):
         "tail": {"expect": "2s", "needs": ["body"]},
     }
     write(cli, **{name: {**keys, "uses": uses(name)} for name, keys in tasks.items()})
-    plan = cli("flow flow.yaml --dry-run").strip().splitlines()[1:]
+    plan = cli("flow flow.yaml --dry-run").splitlines()[1:]
     assert [line.split()[:2] for line in plan] == [
         ["head", "11s"], ["body", "10s"], ["middle", "5s"], ["tail", "2s"], ["short", "1s"]]
     assert not list(cli.folder.glob(".allot")) and not take_order(cli)
@@ -101,6 +102,7 @@ def test_a_busy_resource_holds_up_only_its_own_tasks(cli):
     holder = cli.hold("db")
     write(cli, **{f"db{i}": {"uses": ["db"], "expect": "1h"} for i in range(3)}, free={})
     flow = cli.start("flow flow.yaml -j 1")
+    assert any(line.endswith("db0: waits for db\n") for line in flow.stdout)
     wait_for_starts(cli, "free")
     cli.daemon.wait_for(waiters=1)
     holder.finish()
@@ -223,6 +225,30 @@ def test_a_suspended_flow_keeps_nothing_idle(cli):
     assert "3 done" in flow.finish()
 
 
+def test_a_flow_outlasts_a_restart_of_the_daemon_over_tcp(make_daemon, free_port, sandbox):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    daemon = make_daemon("--listen", address).start()
+    with Cli(sandbox, daemon) as cli:
+        write(cli, a={"run": GATED, "uses": ["db"]}, b={"uses": ["db"]})
+        flow = cli.start("flow flow.yaml --server", address)
+        daemon.wait_for(holds=1, waiters=1)
+        daemon.stop()
+        daemon.start().wait_for(holds=1, waiters=1)
+        open_gates(cli, "a")
+        assert "2 done" in flow.finish()
+
+
+def test_a_flow_in_a_cluster(cluster, sandbox):
+    nodes = cluster.start("ab")
+    locks = homed(nodes[0], *nodes)
+    with Cli(sandbox, nodes[1]) as cli:
+        alone = f"mkdir busy && {NOTE} && rmdir busy"
+        write(cli, **{f"t{i}": {"run": alone, "uses": locks[:1 + i % 2]} for i in range(6)})
+        assert "6 done" in cli("flow flow.yaml")
+        write(cli, a={"uses": [f"{locks[0]}=2"]})
+        assert "is one lock" in cli.error("flow flow.yaml")
+
+
 def test_a_flow_draws_on_an_enclosing_hold(cli):
     write(cli, a={"uses": ["db"]}, b={"uses": ["db"]})
     assert "2 done" in cli("run db -- allot flow flow.yaml")
@@ -279,6 +305,7 @@ def test_a_reader_that_has_left_ends_the_flow(cli):
      '8: there is no task "biuld"; did you mean "build"?'),
     (["a:", "  run: x", "  uses: [gpu=3]"], "5: gpu=3 can never be granted"),
     (["a: {run: x, uses: ['gpu[big]']}"], "3: gpu[big] can never be granted"),
+    (["a: {run: x, uses: [gpu[big]]}"], "3: YAML allows no [ here; quote text"),
     (["a: {run: x, uses: [gpu=x]}"], "3: "),
     (["a:", "  run: x", "  uses: db, cache"], "5: write claims as a list"),
     (["a: {rnu: x}"], '3: unknown key "rnu"; did you mean "run"?'),
@@ -286,7 +313,7 @@ def test_a_reader_that_has_left_ends_the_flow(cli):
     (["a: {run: []}"], "3: run: there is no command"),
     (["a: {run: x, max: soon}"], "3: max: "),
     (["ok: {run: x}"], '3: "ok" is given twice'),
-], ids=range(12))
+], ids=range(13))
 def test_a_bad_file_is_reported_with_its_line_before_anything_runs(cli, lines, message):
     cli.daemon.connect().define(gpu={"members": [0, 1]})
     text = "\n  ".join(["tasks:", "ok: {run: touch ran}", *lines])

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from harness import is_running, wait_until
+from jobs import Cli
 
 # Each job is a file in `running` until the test removes that.
 MAKEFILE = """
@@ -75,6 +76,18 @@ def test_two_builds_share_it(builds):
     assert len(builds.running("b")) == 2
     builds.finish(first, second)
     assert builds.most_at_once() == 4 and len(builds.cli.words("events")) == 48
+
+
+def test_builds_on_two_nodes_share_it(cluster, sandbox):
+    a, b = cluster.start("ab")
+    with Cli(sandbox, a) as cli:
+        builds = Builds(cli)
+        first = builds.start("a", 8)
+        builds.wait_for(4)
+        second = builds.start("b", 8, f"cpu --server tcp://127.0.0.1:{b.port}")
+        a.wait_for(waiters=2)
+        builds.finish(first, second)
+        assert builds.most_at_once() == 4
 
 
 def test_idle_units_are_given_back(builds):

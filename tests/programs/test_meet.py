@@ -6,6 +6,8 @@ import re
 import pytest
 
 from harness import wait_until
+from jobs import Cli
+from nodes import wait_for_members
 from resp_client import as_map
 
 
@@ -96,3 +98,21 @@ def test_async_leaves_the_connection_free(daemon):
 ], ids=range(6))
 def test_bad_offers(daemon, words, message):
     assert daemon.connect().error("MEET", *words).startswith(message)
+
+
+def test_in_a_cluster_the_loss_of_the_home_is_told_and_another_takes_over(cluster, sandbox):
+    a, b, c = cluster.start("abc")
+    with Cli(sandbox, b) as cli:
+        waiting = cli.start("meet x y --send hello")
+        wait_for_offers(a, 1)
+        assert cli("meet y --server", c.address) == "hello\n"
+        assert waiting.finish() == ""
+        assert cli.error("meet x -q -w 10ms", status=75) == ""
+
+        waiting = cli.start("meet x")
+        wait_for_offers(a, 1)
+        a.stop()
+        waiting.finish(69)
+        wait_for_members(b, c)
+        waiting = cli.start("meet x --send again")
+        assert cli("meet x --server", c.address) == "again\n"

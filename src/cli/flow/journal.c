@@ -113,9 +113,22 @@ static bool lock_folder(const struct journal *journal, struct failure *failure)
     return is_set || fail_memory(failure);
 }
 
+/* So that it stays out of the repository that the flow is likely to be in. */
+static void make_default_parent(void)
+{
+    FILE *ignore =
+        mkdir(DEFAULT_PARENT, 0777) == 0 ? fopen(DEFAULT_PARENT "/.gitignore", "we") : NULL;
+    if (ignore) {
+        fputs("*\n", ignore);
+        fclose(ignore);
+    }
+}
+
 bool journal_lock(struct journal *journal, struct failure *failure)
 {
     const char *path = buffer_text(&journal->path);
+    if (strncmp(path, DEFAULT_PARENT "/", strlen(DEFAULT_PARENT "/")) == 0)
+        make_default_parent();
     if (journal->path.length)
         make_folders(journal->path.bytes);
     if (mkdir(path, 0777) == 0 || errno == EEXIST)

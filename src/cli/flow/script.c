@@ -49,6 +49,10 @@ void script_print(struct buffer *out, const char *const *words)
 {
     bool has_shell = strcmp(words[0], SHELL) == 0 && words[1] && strcmp(words[1], "-c") == 0;
     const char *const *first = has_shell ? words + 2 : words;
-    for (const char *const *word = first; *word; word++)
-        buffer_printf(out, "%s%s", word == first ? "" : " ", *word);
+    for (const char *const *word = first; *word; word++) {
+        size_t length = strcspn(*word, "\n");
+        bool has_more = (*word)[length] && (*word)[length + 1];
+        buffer_printf(out, "%s%.*s%s", word == first ? "" : " ", (int)length, *word,
+                      has_more ? " ..." : "");
+    }
 }

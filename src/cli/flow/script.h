@@ -7,5 +7,5 @@
  * shell, which would double the cost of starting it. NULL when memory is short. */
 const char **script_words(struct reading *reading, const char *script);
 
-/* The way back, for showing. */
+/* The way back, for showing on one line. */
 void script_print(struct buffer *out, const char *const *words);

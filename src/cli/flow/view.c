@@ -17,6 +17,7 @@
 #include "format/duration.h"
 
 #define REDRAW_US (100 * MILLISECOND_US)
+#define STALL_US SECOND_US
 #define WRAP_OFF "\033[?7l"
 #define WRAP_ON "\033[?7h"
 
@@ -92,7 +93,7 @@ static void flush(struct view *view)
     buffer_truncate(&view->outputs, 0);
 }
 
-/* ---- The live list ---- */
+/* ---- What runs and waits ---- */
 
 static void erase_live(struct view *view)
 {
@@ -158,15 +159,49 @@ static void draw_live(struct view *view, const struct crew *crew)
     view->redraw_us = clock_now_us() + REDRAW_US;
 }
 
+static void begin_line(struct view *view, const struct task *task)
+{
+    erase_live(view);
+    buffer_printf(&view->text, "[%zu/%zu] %s: ", view->ended_count, view->total, task->name);
+}
+
+/* In a log, a flow that can only wait would look hung. Returns when to look again. */
+static int64_t explain_stall(struct view *view, const struct crew *crew)
+{
+    const struct task *best = NULL;
+    LIST_EACH (worker, &crew->workers, struct worker, in_crew)
+        if (worker->state == WORKER_WAITING && (!best || task_outranks(worker->task, best)))
+            best = worker->task;
+    if (!best || best == view->stalled || count_in(crew, WORKER_RUNNING))
+        return FOREVER;
+    if (clock_now_us() < view->ended_us + STALL_US)
+        return view->ended_us + STALL_US;
+    view->stalled = best;
+    begin_line(view, best);
+    buffer_add_text(&view->text, "waits for ");
+    add_uses(&view->text, best->lane);
+    buffer_add_text(&view->text, "\n");
+    return FOREVER;
+}
+
+static int64_t update_live(struct view *view, const struct crew *crew)
+{
+    if (tcgetpgrp(STDOUT_FILENO) != getpgrp()) {
+        view->live_height = 0; /* in the background, the lines above are the shell's */
+        return clock_now_us() + SECOND_US;
+    }
+    if (!view->live_height || clock_now_us() >= view->redraw_us)
+        draw_live(view, crew);
+    return view->redraw_us;
+}
+
 int64_t view_update(struct view *view, const struct crew *crew)
 {
-    bool is_drawn = view->is_live && tcgetpgrp(STDOUT_FILENO) == getpgrp();
-    if (!is_drawn)
-        view->live_height = 0; /* in the background, the lines above are the shell's */
-    else if (!view->live_height || clock_now_us() >= view->redraw_us)
-        draw_live(view, crew);
+    int64_t due_us = view->is_live    ? update_live(view, crew)
+                     : view->is_quiet ? FOREVER
+                                      : explain_stall(view, crew);
     flush(view);
-    return is_drawn ? view->redraw_us : view->is_live ? clock_now_us() + SECOND_US : FOREVER;
+    return due_us;
 }
 
 /* ---- Tasks ---- */
@@ -179,15 +214,9 @@ void view_open(struct view *view, const struct graph *graph, const struct journa
                     strcmp(terminal, "dumb") != 0;
     view->journal = journal;
     view->signals = signals;
-    view->start_us = clock_now_us();
+    view->start_us = view->ended_us = clock_now_us();
     for (size_t i = 0; i < graph->count; i++)
         view->total += graph->tasks[i].state == TASK_PENDING && graph->tasks[i].words;
-}
-
-static void begin_line(struct view *view, const struct task *task)
-{
-    erase_live(view);
-    buffer_printf(&view->text, "[%zu/%zu] %s: ", view->ended_count, view->total, task->name);
 }
 
 void view_start(struct view *view, const struct worker *worker)
@@ -219,6 +248,7 @@ static void describe_failure(struct buffer *out, const struct task *task,
 
 void view_end(struct view *view, const struct task *task, const struct worker *worker, int signal)
 {
+    view->ended_us = clock_now_us();
     view->ended_count += task->state != TASK_PENDING;
     view->failed_count += task->state == TASK_FAILED;
     bool has_output = worker->state != WORKER_WAITING && log_size(view, task) > 0;
@@ -302,5 +332,6 @@ bool view_plan(struct graph *graph, struct failure *failure)
     }
     struct buffer out = {0};
     grid_print(&grid, &out);
+    buffer_consume(&out, SMALLER(out.length, 1)); /* the blank line before it */
     return output_write(&out, failure);
 }

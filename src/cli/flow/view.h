@@ -17,7 +17,8 @@ struct view {
     struct buffer outputs; /* and where the tasks' output goes among them */
     size_t total, ended_count, failed_count;
     size_t live_height;
-    int64_t start_us, redraw_us;
+    const struct task *stalled; /* that was last said to wait */
+    int64_t start_us, ended_us, redraw_us;
 };
 
 void view_open(struct view *view, const struct graph *graph, const struct journal *journal,

@@ -17,7 +17,7 @@
 #include "format/duration.h"
 
 /* How long a hold with no job waits for the flow, which may be suspended or stuck on a pipe. */
-#define IDLE_HOLD_US SECOND_US
+#define IDLE_HOLD_US (2 * SECOND_US)
 
 struct serving {
     const struct worker_settings *settings;
