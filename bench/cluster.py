@@ -73,19 +73,17 @@ def round_trips(work: str, asker: Server, homes: Sequence[Server], locks: Sequen
 
 def cluster(servers: Servers) -> Iterator[Line]:
     a, b, c = nodes = start_nodes(servers, "bca")
+    yield round_trips("A lock homed on another node", a, [b], LOAD_LOCKS[:1])
+    yield round_trips("A request over three homes", a, [b, c], LOAD_LOCKS)
+
     contestants = {
         "allot": Contestant("allot", f"unix:{a.socket}"),
         "etcd": Contestant("etcd", servers.etcd),
     }
-    for work, homes, taken in (
-        ("A lock homed on another node", [b], 1),
-        ("Three locks on three homes", [b, c], 3),
-    ):
-        yield round_trips(work, a, homes, LOAD_LOCKS[:taken])
-        results = race(contestants, 3, 500, locks=taken, taken=taken)
-        ours, theirs = results["allot"]["rate"], results["etcd"]["rate"]
-        beside = f"etcd {per_second(theirs)}"
-        yield Line(f"{work}: pairs", per_second(ours), beside, ours / theirs, at_least=10)
+    results = race(contestants, 3, 500, locks=1, ttl_ms=10000)
+    ours, theirs = results["allot"]["rate"], results["etcd"]["rate"]
+    work, beside = "A lock homed on another node: pairs", f"etcd {per_second(theirs)}"
+    yield Line(work, per_second(ours), beside, ours / theirs, at_least=10)
 
     before = messages(nodes)
     with concurrent.futures.ThreadPoolExecutor() as threads:

@@ -43,7 +43,8 @@ static void *open_session(const char *address, int ttl_ms)
     session->events = event_base_new();
     session->connection =
         evhttp_connection_base_new(session->events, NULL, "127.0.0.1", atoi(address));
-    session->lease = post(session, "/v3/lease/grant", json_pack("{si}", "TTL", ttl_ms / 1000));
+    int ttl_s = LARGER(ttl_ms / 1000, 60); /* it is never renewed, and its length costs nothing */
+    session->lease = post(session, "/v3/lease/grant", json_pack("{si}", "TTL", ttl_s));
     return session;
 }
 
