@@ -25,7 +25,8 @@ GRAMMAR = {
         "DEFINE <document>", "DEFINE <document>", "UNDEFINE <name>", "DRAIN <name> REASON <group>",
         "UNDRAIN <name>", "UNDRAIN <name>", "UNDRAIN <name>", "<look>", "<greeting>",
     ],
-    "look": ["STATUS", "EXPORT", "INFO", "WHY <name>", "WHY <id>", "LOG"],
+    "look": ["STATUS", "EXPORT", "INFO", "WHY <name>", "WHY <id>", "LOG", "METRICS",
+             "CAPACITY <claim> <claim>"],
     "greeting": ["HELLO 3", "HELLO 2", "IDENTIFY HOST <group> PID <count>", "AUTH <name> <group>",
                  "QUIT", "CLIENT SETNAME <group>"],
     "option": ["ASYNC", "ASYNC", "WAIT <ms>", "WAIT 0", "TTL <ms>", "TTL 60000", "ID <group>",
@@ -103,7 +104,7 @@ def clear(daemon, admin):
     for hold in daemon.wait_for(waiters=0)["holds"]:
         with contextlib.suppress(ReplyError):  # it may have ended since
             admin.call("REVOKE", hold["id"], "FORCE")
-    for resource in daemon.wait_for(holds=0)["resources"]:
+    for resource in sorted(daemon.wait_for(holds=0)["resources"], key=lambda each: each["name"]):
         assert not any(resource[key] for key in ("used", "set_aside", "holders")), resource
         if resource["drained"]:
             admin.call("UNDRAIN", resource["name"])
