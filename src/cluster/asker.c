@@ -141,10 +141,11 @@ void asker_on_offer(struct node *node, struct peer *from, const struct message *
         return;
     node_witness(node, message->token);
     leg->state = LEG_OFFERED;
+    leg->is_displaced = false;
     leg->token = message->token;
     leg->place = message->place;
     leg->must_set_up = message->terms.flags & PART_SETS_UP;
-    round_renew(errand);
+    round_renew(node, errand);
     errand_tend(node, errand);
 }
 
@@ -168,8 +169,8 @@ void asker_on_displace(struct node *node, struct peer *from, const struct messag
     struct leg *leg = addressee(node, from, message, &errand);
     if (leg && leg->state == LEG_HELD)
         broker_warn(node->front, errand->id);
-    else
-        asker_on_warn(node, from, message);
+    else if (leg)
+        leg->is_displaced = true;
 }
 
 static enum failure_kind failure_for(enum cause cause)

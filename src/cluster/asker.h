@@ -23,9 +23,11 @@ struct leg {
     uint64_t place;       /* that it had in its home's line, or 0 */
     struct buffer claims; /* once it is held, its shares */
 
-    struct buffer shares; /* these three are of an offer */
+    struct buffer shares; /* these four are of an offer */
     uint64_t token;
     bool must_set_up;
+    bool
+        is_displaced; /* it is not yielded for that, or the oldest overdue might never be granted */
 };
 
 /* An errand that is a sub-token outlives its own request, and lets others of its node ride on it.
@@ -53,6 +55,8 @@ struct errand {
     uint64_t last_attempt;
     struct terms terms;
     int64_t since_us, gives_up_us;
+    int64_t round_us; /* when its last round began */
+    unsigned lapse_count;
     struct buffer wants, blocks, who;
 
     struct sub_token sub_token;
@@ -144,7 +148,7 @@ struct terms terms_of(const struct request_view *view);
 void round_tend(struct node *node, struct errand *errand, const struct request *waiter);
 
 /* An offer has come, so the legs that it has yielded ask again. */
-void round_renew(struct errand *errand);
+void round_renew(struct node *node, struct errand *errand);
 
 /* The leg's home has warned it. */
 void round_yield(struct node *node, struct errand *errand, struct leg *leg);

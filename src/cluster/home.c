@@ -244,7 +244,9 @@ static void ask_again(struct node *node, struct part *part, struct peer *from,
     } else if (was_offered && may_have_missed) {
         const struct request *hold = arbiter_find(node->home.arbiter, part->request);
         tell_offer(node, part, hold);
-        if (part->is_warned || request_view(hold).warned)
+        if (request_view(hold).warned)
+            part_tell(node, part, &(struct message){.kind = MESSAGE_DISPLACE});
+        if (part->is_warned)
             part_tell(node, part, &(struct message){.kind = MESSAGE_WARN});
     }
 }

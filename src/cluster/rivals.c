@@ -5,7 +5,8 @@
 #include "core/offer.h"
 
 enum {
-    STANDING_US = 1000,        /* that an offer is given for each round that its request has had */
+    STANDING_US = 1000, /* that an offer is given for each round that its request has had */
+    LONGEST_COURTESY_US = 25000,
     LONGEST_PAUSE_US = 250000, /* between looks at a part that has rivals */
     SUSPICION_US = 1000000,    /* after which a nested part may be in anyone's way */
     CHECK_US = 1000000,        /* for a check to be answered */
@@ -39,9 +40,13 @@ static bool is_overdue_longer(const struct part *a, const struct part *b)
                                                  : a->id < b->id);
 }
 
+/* After a long wait a little idleness costs nothing, and lets the resource's own order prevail. */
 static int64_t standing_us(const struct part *offer)
 {
-    return SMALLER(STANDING_US * (1 + (int64_t)offer->terms.passes), LONGEST_PAUSE_US);
+    int64_t for_rounds_us =
+        SMALLER(STANDING_US * (1 + (int64_t)offer->terms.passes), LONGEST_PAUSE_US);
+    int64_t for_wait_us = SMALLER((offer->since_us - offer->asked_us) / 64, LONGEST_COURTESY_US);
+    return LARGER(for_rounds_us, for_wait_us);
 }
 
 static bool outranks(const struct node *node, const struct part *waiter, const struct part *offer)

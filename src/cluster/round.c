@@ -7,8 +7,18 @@
 enum {
     /* A wait does not pass while a home is being replaced, but no outage stretches it by more. */
     LONGEST_OUTAGE_US = 15000000,
+    LAPSE_US = 50000, /* doubled each time, in case it is the links that are slow */
+    MOST_DOUBLINGS = 8,
     STALLED_US = 5000, /* after which a nested waiter says what it is in the way of */
 };
+
+static size_t count_legs(const struct errand *errand, enum leg_state state)
+{
+    size_t count = 0;
+    EACH_LEG (leg, errand)
+        count += leg->state == state;
+    return count;
+}
 
 static uint64_t patience_of(const struct node *node, const struct errand *errand)
 {
@@ -28,8 +38,9 @@ static double draw_ticket(struct node *node, double priority, uint64_t passes)
     return random_exponential(&node->random) / (LARGER(priority, 1e-9) * (double)(1 + passes));
 }
 
-void round_renew(struct errand *errand)
+void round_renew(struct node *node, struct errand *errand)
 {
+    errand->round_us = node->now_us;
     EACH_LEG (leg, errand)
         if (leg->state == LEG_IDLE)
             leg_ask(errand, leg);
@@ -55,6 +66,24 @@ void round_yield(struct node *node, struct errand *errand, struct leg *leg)
     errand->terms.ticket = draw_ticket(node, errand->terms.priority, errand->terms.passes);
     EACH_LEG (other, errand)
         other->is_stale = true;
+}
+
+/* Should this node die, its offers would be waited out like holds. So it keeps none for long that
+ * it cannot use, even if nobody wants them. */
+static void let_offers_lapse(struct node *node, struct errand *errand)
+{
+    int64_t lapses_us =
+        errand->round_us + (LAPSE_US << SMALLER(errand->lapse_count, MOST_DOUBLINGS));
+    if (errand->terms.overdue || count_legs(errand, LEG_OFFERED) == 0)
+        return;
+    if (node->now_us < lapses_us) {
+        errand_remind(node, errand, lapses_us);
+        return;
+    }
+    errand->lapse_count++;
+    EACH_LEG (leg, errand)
+        if (leg->state == LEG_OFFERED)
+            leg_release(node, errand, leg);
 }
 
 /* ---- What the homes are told ---- */
@@ -90,7 +119,7 @@ static void update_terms(struct node *node, struct errand *errand, const struct 
 
     if ((terms.overdue && !errand->terms.overdue) ||
         terms.flags & ~errand->terms.flags & PART_TRYING)
-        round_renew(errand);
+        round_renew(node, errand);
     errand_set_terms(errand, &terms);
 }
 
@@ -144,21 +173,15 @@ static bool is_being_voted_on(const struct node *node, const struct errand *erra
     return false;
 }
 
-static size_t count_legs(const struct errand *errand, enum leg_state state)
-{
-    size_t count = 0;
-    EACH_LEG (leg, errand)
-        count += leg->state == state;
-    return count;
-}
-
 static void grant(struct node *node, struct errand *errand)
 {
     struct admission admission = {0};
+    bool is_displaced = false;
     struct buffer *all = &node->asker.scratch;
     buffer_truncate(all, 0);
     EACH_LEG (leg, errand) {
         admission.token = LARGER(admission.token, leg->token);
+        is_displaced |= leg->is_displaced;
         admission.must_set_up |= leg->must_set_up;
         buffer_add(all, leg->shares.bytes, leg->shares.length);
         buffer_free(&leg->claims);
@@ -182,6 +205,8 @@ static void grant(struct node *node, struct errand *errand)
     buffer_free(&errand->blocks);
     broker_admit(node->front, errand->id, &admission);
     free(shares.items);
+    if (is_displaced)
+        broker_warn(node->front, errand->id);
     sub_token_admit_followers(node, errand);
 }
 
@@ -234,8 +259,9 @@ void round_tend(struct node *node, struct errand *errand, const struct request *
         return;
     }
     if (count_legs(errand, LEG_ASKED) == 0)
-        round_renew(errand);
+        round_renew(node, errand);
     update_terms(node, errand, waiter, &view);
+    let_offers_lapse(node, errand);
     if (is_nested)
         update_blocks(node, errand, waiter);
     errand_describe(errand, waiter);

@@ -162,7 +162,8 @@ static struct machine *choose_victim(struct world *world)
     int64_t latest_us = world_chance(world, 0.6) ? 0 : FOREVER;
     for (size_t i = 0; i < world->conditions.user_count; i++) {
         const struct user *user = &world->users[i];
-        if (user->outer.state == HOLDING_HOLDS && user->outer.ends_us > latest_us && user_machine(user)) {
+        if (user->outer.state == HOLDING_HOLDS && user->outer.ends_us > latest_us &&
+            user_machine(user)) {
             latest_us = user->outer.ends_us;
             victim = user->machine;
         }

@@ -176,7 +176,5 @@ void machine_pause(struct machine *machine, int64_t span_us)
 {
     machine->is_paused = true;
     world_add(machine->world, span_us,
-              (struct event){.happen = resume,
-                             .subject = machine,
-                             .run = machine->run});
+              (struct event){.happen = resume, .subject = machine, .run = machine->run});
 }

@@ -181,9 +181,11 @@ static bool run(struct trial *trial, struct failure *failure)
 {
     for (size_t i = BROKEN; i <= DEADLOCKS; i++)
         trial->results[i] = i == FIRST_BROKEN ? NAN : 0;
-    for (uint64_t i = 0; i < (uint64_t)trial->values[SEEDS]; i++)
+    for (uint64_t i = 0; i < (uint64_t)trial->values[SEEDS]; i++) {
         if (!run_seed(trial, (uint64_t)trial->values[FIRST] + i, failure))
             return false;
+        progress_update(trial->progress, (double)i / trial->values[SEEDS]);
+    }
     return true;
 }
 

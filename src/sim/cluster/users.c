@@ -128,7 +128,8 @@ static void take_grant(struct holding *holding, const struct request *hold)
     holding->trusted_until_us = now_us + trust_us(world->conditions.grace_us);
     request_visit_shares(hold, add_share, holding);
     for (size_t i = 0; i < holding->share_count; i++) {
-        holding->shares[i].is_being_set_up = holding->is_setting_up && holding->share_count == 1;
+        holding->shares[i].is_being_set_up =
+            holding->is_setting_up && holding->share_count == 1 && !holding_lender(holding);
         world_trace(world, "user %zu has %s as %" PRIx64 " with token %" PRIu64,
                     holding->user->index, holding->shares[i].name, holding->id, holding->token);
         judge_take(world, &holding->shares[i]);
@@ -305,8 +306,8 @@ static void step(struct world *world, const struct event *event)
     act(user);
 
     if (!user->outer.state && !user->inner.state) {
-        step_at(user,
-                user->asks_us > now_us ? user->asks_us : now_us + (user_machine(user) ? 1 : beat_us));
+        step_at(user, user->asks_us > now_us ? user->asks_us
+                                             : now_us + (user_machine(user) ? 1 : beat_us));
         return;
     }
     step_at(user, user->beats_us);

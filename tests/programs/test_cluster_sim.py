@@ -1,0 +1,54 @@
+"""The cluster's protocol under virtual time."""
+import pytest
+
+from test_sim import rows, sim
+
+ROUND_TRIP_MS = 0.2
+
+
+@pytest.mark.parametrize("faults, seeds", [("all", 200), ("planned", 40)])
+def test_promises_are_kept(faults, seeds):
+    [row] = rows(f"cluster-faults --faults {faults} --seeds {seeds}")
+    assert row["broken"] == 0, sim(f"cluster-faults --faults {faults} --seeds 1 "
+                                   f"--first {row['first_broken']}").stderr
+    assert row["grants"] > 50 * seeds and row["deadlocks"] > 0
+    assert (row["reclaims"] > 0) == (faults == "all")
+
+
+@pytest.mark.parametrize("flaw, complaint", [
+    ("short-mourning", "held it|no room left"),
+    ("no-records", "held it|no room left"),
+    ("no-clock", "with token"),
+    ("no-warnings", "has not been served"),
+])
+def test_a_planted_flaw_is_caught_and_replays(flaw, complaint):
+    for first in range(1, 500, 5):
+        found = sim(f"cluster-faults --flaw {flaw} --first {first} --seeds 5").stderr.splitlines()
+        if found := [line for line in found if any(map(line.__contains__, complaint.split("|")))]:
+            break
+    assert found, "no seed caught it"
+    seed = found[0].split()[1].rstrip(":")
+    assert sim(f"cluster-faults --flaw {flaw} --first {seed} --seeds 1").stderr == found[0] + "\n"
+
+
+@pytest.mark.parametrize("homes", [1, 3])
+def test_an_uncontended_request_takes_one_round_trip(homes):
+    [row] = rows(f"cluster-load --case remote --k {homes}")
+    assert row["longest_ms"] == pytest.approx(ROUND_TRIP_MS)
+    assert row["messages"] == 3 * homes
+
+
+@pytest.mark.parametrize("users, asks", [(1, 1000), (1000, 1)])
+def test_a_group_enters_with_hardly_a_message(users, asks):
+    [row] = rows(f"cluster-load --case group --nodes 3 --users {users} --asks {asks} --hold 1")
+    assert row["grants"] == 3000 and row["messages"] < 0.05
+
+
+def test_a_request_over_two_saturated_homes_is_served():
+    [row] = rows("cluster-load --case saturated --nodes 3 --hold 50 --asks 20")
+    assert row["longest_ms"] < 20 * 50
+
+
+def test_waits_do_not_grow_with_the_cluster():
+    small, large = rows("cluster-load --nodes 4,32 --asks 50")
+    assert large["p99_ms"] <= 1.2 * small["p99_ms"]
