@@ -1,2 +1,3 @@
 add_library(allot_base STATIC buffer.c failure.c memory.c table.c text.c tree.c)
-target_link_libraries(allot_base PUBLIC m)
+# The linker would keep libm for code that it then drops.
+target_link_libraries(allot_base INTERFACE $<$<NOT:$<BOOL:$<TARGET_PROPERTY:LOADS_ONLY_LIBC>>>:m>)

@@ -194,6 +194,7 @@ static allot_status follow(struct wait *wait, allot_hold **hold)
                  (watched[0].revents || watched[1].revents))
             break;
     }
+    notice_erase(&wait->notice);
     if (status != ALLOT_OK) {
         call_check(wait->call, status);
         allot_release(*hold);

@@ -2,8 +2,8 @@
  * nobody; and without them the program needs neither the arbiter nor libm, and starts sooner. */
 #include "client/embedded.h"
 
-__attribute__((weak)) allot_client *
-embedded_open(const char *name, const allot_client_options *options, struct failure *failure)
+allot_client *embedded_open(const char *name, const allot_client_options *options,
+                            struct failure *failure)
 {
     (void)options;
     fail(failure, FAILURE_INVALID,

@@ -35,7 +35,8 @@ static const char examples[] =
     "  allot run db@read cache -- ./report      both or neither; db is shared\n"
     "  allot define gpu --members 0-3 --env CUDA_VISIBLE_DEVICES\n"
     "  allot run gpu=2 -- ./train               any two of the four\n"
-    "  allot status                             who holds what, and who waits\n";
+    "  allot status                             who holds what, and who waits\n"
+    "  allot why gpu                            the same for one resource\n";
 
 static bool print_help(struct call *call, const struct command_line *line)
 {

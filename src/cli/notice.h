@@ -1,15 +1,18 @@
-/* Telling someone who waits what they wait for: after a second, and again when that changes. */
+/* Telling someone who has waited a second what they wait for. In the foreground of a terminal it is
+ * one line that is kept current and then erased. */
 #pragma once
 
 #include <allot.h>
 
 struct notice {
     int64_t due_us; /* when to call notice_give(), or FOREVER */
-    bool needs_terminal;
-    uint64_t last_said; /* a digest */
+    bool is_verbose;
+    bool is_on_screen; /* the cursor is at the end of the live line */
 };
 
 struct notice notice_plan(bool is_quiet, bool is_verbose);
 
 /* Failures are not reported: the wait goes on without the notice. */
 void notice_give(struct notice *notice, allot_client *client, const char *waiter_id);
+
+void notice_erase(struct notice *notice);

@@ -1,6 +1,14 @@
 /* allot drain, undrain, revoke, priority and stop */
-#include "cli/command.h"
+#include <unistd.h>
+
+#include "cli/why.h"
 #include "format/number.h"
+
+/* A person sees a job that is still on it, a member that is still drained, or a mistyped name. */
+static bool show_outcome(struct call *call)
+{
+    return !isatty(STDOUT_FILENO) || why_print(call, call->operands.words[0]);
+}
 
 static bool drain(struct call *call)
 {
@@ -9,7 +17,8 @@ static bool drain(struct call *call)
     };
     const char *reason = NULL;
     return call_parse(call, rows, COUNT_OF(rows), &reason) && call_connect(call, NULL) &&
-           call_check(call, allot_drain(call->client, call->operands.words[0], reason));
+           call_check(call, allot_drain(call->client, call->operands.words[0], reason)) &&
+           show_outcome(call);
 }
 
 const struct command drain_command = {
@@ -27,7 +36,8 @@ const struct command drain_command = {
 static bool undrain(struct call *call)
 {
     return call_parse(call, NULL, 0, NULL) && call_connect(call, NULL) &&
-           call_check(call, allot_undrain(call->client, call->operands.words[0]));
+           call_check(call, allot_undrain(call->client, call->operands.words[0])) &&
+           show_outcome(call);
 }
 
 const struct command undrain_command = {

@@ -1,15 +1,15 @@
 /* allot why */
+#include "cli/why.h"
+
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/output.h"
 
 #include <string.h>
 
-static bool why(struct call *call)
+bool why_print(struct call *call, const char *subject)
 {
     char *lines = NULL, *rest;
-    if (!call_parse(call, NULL, 0, NULL) || !call_connect(call, NULL) ||
-        !call_check(call, allot_why(call->client, call->operands.words[0], &lines)))
+    if (!call_check(call, allot_why(call->client, subject, &lines)))
         return false;
     struct buffer out = {0};
     for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
@@ -18,6 +18,12 @@ static bool why(struct call *call)
     }
     allot_free(lines);
     return output_write(&out, &call->failure);
+}
+
+static bool why(struct call *call)
+{
+    return call_parse(call, NULL, 0, NULL) && call_connect(call, NULL) &&
+           why_print(call, call->operands.words[0]);
 }
 
 const struct command why_command = {

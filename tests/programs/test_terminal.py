@@ -70,7 +70,7 @@ def test_a_waiter_says_whom_it_waits_for_and_leaves_on_ctrl_c(cli, terminal):
 
 def test_ctrl_z_and_fg(cli, terminal):
     command = start_cat(terminal)
-    for _ in range(3):
+    for _ in range(10):
         terminal.type(CTRL_Z)
         assert terminal.exit_status() == 148
         assert is_stopped(command) and not cli.is_free("db")
@@ -118,3 +118,23 @@ def test_status_watch_is_live(cli, terminal):
     terminal.expect(r"late-comer +lock +held")
     terminal.type(CTRL_C)
     assert terminal.exit_status() == 130
+
+
+def test_the_waiting_line_is_kept_current_fits_the_window_and_is_erased(cli, terminal):
+    holder = cli.start("run db -c", "exec cat # \033[2J" + "é" * 99)
+    cli.daemon.wait_for(holds=1)
+    terminal.type("stty cols 100; TERM=xterm allot run db -- echo ran\n")
+    line = terminal.expect(r"\r\033\[K(allot: waiting for db, held [^\r]*\.\.\.)")[1]
+    assert len(line.encode()) < 100 and line.isprintable()
+    urgent = cli.start("run db -p 1 -- true")
+    terminal.expect(r"^(\r\033\[K[^\n\r]*)+é\.\.\.; 1 ahead of you")
+    holder.finish()
+    urgent.finish()
+    terminal.expect(r"^[^\n]*\r\033\[Kran\r\n")
+
+
+def test_undrain_shows_what_is_still_drained(cli, terminal):
+    cli("define board --members a,b")
+    assert cli("drain board/b --reason smoke") == ""
+    terminal.type("allot undrain board\n")
+    terminal.expect("board/b is drained: smoke")

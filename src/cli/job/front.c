@@ -45,6 +45,7 @@ static void stop_with_command(struct front *front)
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, front->stop_signal);
+    witness_saw(&front->witness, front->stop_signal); /* so that it knows the next from this one */
     raise(front->stop_signal);
     read_notes(front);
     if (!front->stop_signal)

@@ -47,19 +47,27 @@ static uint64_t pending_signals(pid_t pid)
     return pending;
 }
 
+static uint64_t bit_of(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}
+
 /* Linux signals a group's newest member first, so the witness has it by the time the front does.
  * Only a new witness has nothing pending; it starts before the old one is read for the last time.
  */
 bool witness_saw(struct witness *witness, int signal)
 {
+    uint64_t fresh = 0;
     if (witness->pid && pending_signals(witness->pid)) {
         struct witness old = *witness;
         witness_start(witness);
-        witness->seen |= pending_signals(old.pid);
+        fresh = pending_signals(old.pid);
         witness_stop(&old);
     }
-    uint64_t bit = UINT64_C(1) << (signal - 1);
-    bool saw = witness->seen & bit;
-    witness->seen &= ~bit;
+    /* A stop wipes out the SIGCONT before it, which must not be passed on late and undo it. */
+    if (signal == SIGCONT && fresh & (bit_of(SIGTSTP) | bit_of(SIGTTIN) | bit_of(SIGTTOU)))
+        fresh |= bit_of(SIGCONT);
+    bool saw = (witness->seen | fresh) & bit_of(signal);
+    witness->seen = (witness->seen | fresh) & ~bit_of(signal);
     return saw;
 }
