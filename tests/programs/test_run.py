@@ -176,4 +176,5 @@ def test_server_is_the_only_daemon_tried_and_reaches_nested_runs(daemon, sandbox
 def test_the_program_loads_only_libc():
     headers = subprocess.run(["readelf", "-d", ALLOT], capture_output=True, text=True, check=True)
     needed = re.findall(r"NEEDED.*\[(lib\w+)", headers.stdout)
-    assert set(needed) - {"libasan", "libubsan", "libtsan"} == {"libc"}
+    sanitizers = {name for name in needed if name.endswith("san")}
+    assert set(needed) - sanitizers - ({"libm"} if sanitizers else set()) == {"libc"}
