@@ -68,9 +68,13 @@ function figures({ holds, waiters, resources }) {
 
 function alerts(daemon) {
   const since = seen.heardAt ? ` since ${seen.heardAt.toLocaleTimeString("en-GB")}` : "";
+  const silent = daemon?.cluster?.nodes.filter((node) => !node.answered);
   return [
     seen.trouble && `No status${since}: ${seen.trouble}`,
     daemon?.store_error && `The daemon's store has failed: ${daemon.store_error}`,
+    daemon?.cluster?.error,
+    daemon?.cluster?.recovering && "A node has died. What it arbitrated is paused for now.",
+    silent?.length && `No answer from ${silent.map((node) => node.name).join(", ")}.`,
     daemon?.grace_left_ms && "The daemon has restarted after a crash, and grants nothing for " +
       `${duration(daemon.grace_left_ms)} more.`,
   ].filter(Boolean).map((text) => element("p", "", text));

@@ -1,6 +1,6 @@
 // The lists of waiters and of holds.
 import {
-  about, account, claims, colourOf, duration, element, list, matches, some, who,
+  about, account, claims, colourOf, duration, element, matches, shares, some, who,
 } from "./words.js";
 
 const MOST_ROWS = 30;
@@ -57,6 +57,6 @@ export function renderHolds(world, filter) {
       hold.setting_up && "setting up",
       hold.ttl_ms > 60000 && `${duration(hold.expires_in_ms)} left`,
     ];
-    return row(hold, list(hold.got), hold.held_ms, tags);
+    return row(hold, shares(hold), hold.held_ms, tags);
   });
 }

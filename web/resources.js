@@ -48,7 +48,7 @@ function tile(resource, world) {
     resource.name,
     `tile ${holders.length ? `held ${colourOf(holders[0])}` : idle}`,
     element("span", "name", name),
-    resource.waiters > 0 && element("span", "badge waiting", `+${number(resource.waiters)}`),
+    badge("waiting", resource.waiters),
     element("span", "state", state),
     element("span", "note", note),
   );

@@ -44,13 +44,19 @@ function claim({ name, labels, count, size, group }) {
   return `${name}${labels.length ? `[${labels}]` : ""}${amount}${group ? `@${group}` : ""}`;
 }
 
-export function list(words, most = 6) {
+function list(words, most = 6) {
   const rest = words.length > most ? ` and ${number(words.length - most)} more` : "";
   return words.slice(0, most).join(" ") + rest;
 }
 
 export function claims(request) {
   return list(request.claims.map(claim));
+}
+
+// A pool's members by name, and the rest as it was claimed.
+export function shares(hold) {
+  const claimed = new Map(hold.claims.map((one) => [one.name, claim(one)]));
+  return list(hold.got.map((name) => claimed.get(name) ?? name).sort(byName));
 }
 
 export function who(request) {

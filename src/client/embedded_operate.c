@@ -94,7 +94,7 @@ static bool export(const struct arbiter *arbiter, struct buffer *reply, struct f
 static bool explain(const struct arbiter *arbiter, const char *subject, struct buffer *reply,
                     struct failure *failure)
 {
-    struct why why = {arbiter, EMBEDDED_TAG, reply};
+    struct why why = {arbiter, EMBEDDED_TAG, reply, NULL};
     return why_explain(&why, subject, embedded_number(subject, NULL), failure);
 }
 

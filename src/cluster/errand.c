@@ -1,5 +1,6 @@
 #include "base/memory.h"
 #include "cluster/model.h"
+#include "format/why.h"
 
 static uint64_t hash_of_errand(const struct table *table, const struct table_link *link)
 {
@@ -192,6 +193,11 @@ void errand_describe(struct errand *errand, const struct request *request)
     who.text[0] = '\0';
     broker_describe(request, &who);
     buffer_add_text(&errand->who, who.text);
+    const char *command = request_view(request).identity.command;
+    if (command && errand->who.length < LONGEST_NAME / 2) {
+        buffer_add_text(&errand->who, " running ");
+        why_add_command(&errand->who, command);
+    }
 }
 
 void leg_state(struct node *node, const struct errand *errand, struct leg *leg)

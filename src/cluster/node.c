@@ -358,3 +358,10 @@ const struct arbiter *node_home_arbiter(const struct node *node)
 {
     return node->home.arbiter;
 }
+
+const struct request *node_find_part(const struct node *node, uint64_t id)
+{
+    const struct part *part = part_find(&node->home, id);
+    part = part ? part : part_find(&node->home, id | SUB_TOKEN_BIT);
+    return part && part->request ? arbiter_find(node->home.arbiter, part->request) : NULL;
+}

@@ -136,5 +136,8 @@ bool node_may_reclaim(const struct node *node, uint64_t id);
 /* The arbiter of what this node is home to. Its requests are parts, with ids of their own. */
 const struct arbiter *node_home_arbiter(const struct node *node);
 
+/* The part of that request which this node is home to, or NULL. */
+const struct request *node_find_part(const struct node *node, uint64_t id);
+
 /* The id, as clients know it, of the request that this is a part of; 0 for a sub-token. */
 uint64_t node_part_of(const struct request *part);

@@ -14,6 +14,7 @@ enum {
     BULK_READ = TLS_RECORD_SIZE,
     LARGEST_WRITE = 256 * KIB, /* at one turn, so that others get theirs */
     IDLE_BUFFER = 2 * KIB,     /* a larger one is freed when it is empty */
+    MANY_CONNECTIONS = 1000,   /* among so many, any is */
     ASSURED_BUFFER = 64 * KIB,
     SHARED_BUFFERS = 256 * MIB,
     RETRY_US = 100 * US_PER_MS,
@@ -113,10 +114,13 @@ static void trim_buffers(struct connection *connection)
     struct buffer *input = &connection->input, *output = &connection->output;
     buffer_consume(input, connection->input_taken);
     connection->input_taken = 0;
-    if (!input->length && input->capacity > IDLE_BUFFER)
-        buffer_free(input);
-    if (!output->length && output->capacity > IDLE_BUFFER)
-        buffer_free(output);
+    /* What it cannot yet act on is better left with the kernel. */
+    connection->reads_in_bulk &= !connection->deferred.holdup;
+    size_t idle_size = connection->server->connection_count < MANY_CONNECTIONS ? IDLE_BUFFER : 0;
+    if (!input->length && input->capacity > idle_size)
+        scrap_buffer(connection->server, input);
+    if (!output->length && output->capacity > idle_size)
+        scrap_buffer(connection->server, output);
     size_t bytes = input->capacity + output->capacity;
     connection->server->buffered_bytes += bytes - connection->counted_bytes;
     connection->counted_bytes = bytes;
@@ -261,8 +265,8 @@ void connection_close(struct connection *connection)
 
     free_events(connection);
     transport_close(&connection->transport);
-    buffer_free(&connection->input);
-    buffer_free(&connection->output);
+    scrap_buffer(server, &connection->input);
+    scrap_buffer(server, &connection->output);
     free(connection);
 }
 

@@ -217,6 +217,7 @@ void server_close(struct server *server)
     venue_free(&server->venue);
     buffer_free(&server->pages.texts);
     status_close(server);
+    scrap_close(server);
     meters_close(server);
     logins_close(server);
     users_close(server->users);

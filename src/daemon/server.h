@@ -13,6 +13,7 @@
 #include "daemon/folder.h"
 #include "daemon/hold_id.h"
 #include "daemon/page/pages.h"
+#include "daemon/scrap.h"
 #include "daemon/settings.h"
 #include "wire/keep.h"
 
@@ -50,9 +51,10 @@ struct server {
     struct tree watchers, turn_takers;
     struct lender lender; /* of the locks that clients keep for reuse */
     struct venue venue;
+    struct scrap scrap;
     struct status_queue *statuses;
     struct history *history; /* or NULL */
-    struct meters *meters;
+    struct meters *meters;   /* or NULL */
     struct http *http;
 
     struct alarm idle_exit;

@@ -238,9 +238,23 @@ void status_json_begin(struct status_json *status, json_t *daemon)
                   arbiter_view(status->arbiter).strict ? "true" : "false");
 }
 
+/* The cursor counts the bytes that have been copied. */
+static bool copy_waiters(struct status_json *status)
+{
+    size_t size = SMALLER(status->waiters.length - status->cursor, (size_t)256 * 1024);
+    buffer_add(&status->out, buffer_text(&status->waiters) + status->cursor, size);
+    status->cursor += size;
+    if (status->cursor < status->waiters.length)
+        return !status->out.failed;
+    buffer_add_text(&status->out, "]}");
+    return false;
+}
+
 bool status_json_continue(struct status_json *status)
 {
     struct buffer *out = &status->out;
+    if (status->has_holds)
+        return copy_waiters(status);
     if (!status->has_resources) {
         status->cursor =
             arbiter_scan_resources(status->arbiter, status->cursor, write_resource, status);
@@ -251,12 +265,10 @@ bool status_json_continue(struct status_json *status)
     }
     status->cursor = arbiter_scan_requests(status->arbiter, status->cursor, write_request, status);
     out->failed |= status->waiters.failed;
-    if (status->cursor)
-        return !out->failed;
-    buffer_add_text(out, "],\"waiters\":[");
-    buffer_add(out, status->waiters.bytes, status->waiters.length);
-    buffer_add_text(out, "]}");
-    return false;
+    status->has_holds = !status->cursor;
+    if (status->has_holds)
+        buffer_add_text(out, "],\"waiters\":[");
+    return !out->failed;
 }
 
 void status_json_free(struct status_json *status)

@@ -15,7 +15,7 @@ struct status_json {
     struct buffer out;     /* the document is added to this; check `failed` at the end */
     struct buffer waiters; /* found among the holds, and written after them */
     uint64_t cursor;
-    bool has_resources;
+    bool has_resources, has_holds;
 };
 
 /* Takes over `daemon`, the value of that key; NULL stands for a want of memory. */

@@ -23,12 +23,16 @@ static struct duration_text time_since(const struct why *why, int64_t then_us)
     return duration_brief(LARGER(arbiter_view(why->arbiter).now_us - then_us, 0));
 }
 
-static void add_id(const struct why *why, uint64_t id)
+static void add_id(const struct why *why, const struct request *request)
 {
-    buffer_printf(why->out, "%s-%" PRIu64, why->tag, id);
+    uint64_t number = (why->number_of ? why->number_of : request_id)(request);
+    if (number)
+        buffer_printf(why->out, "%s-%" PRIu64, why->tag, number);
+    else
+        buffer_add_text(why->out, "a node's session");
 }
 
-static void add_command(struct buffer *out, const char *command)
+void why_add_command(struct buffer *out, const char *command)
 {
     size_t start = out->length;
     text_add_plain(out, command);
@@ -42,12 +46,13 @@ static void add_command(struct buffer *out, const char *command)
 static void add_who(struct buffer *out, const struct request_view *view)
 {
     const struct identity *identity = &view->identity;
-    text_add_plain(out, identity->user && *identity->user ? identity->user : "a client");
+    bool has_user = identity->user && *identity->user;
+    text_add_plain(out, has_user ? identity->user : view->owner ? view->owner : "a client");
     if (identity->host) {
         buffer_add_text(out, "@");
         text_add_plain(out, identity->host);
     }
-    if (view->owner)
+    if (view->owner && has_user)
         buffer_printf(out, " as %s", view->owner);
     if (!identity->pid && !identity->command)
         return;
@@ -55,7 +60,7 @@ static void add_who(struct buffer *out, const struct request_view *view)
     if (identity->pid)
         buffer_printf(out, "pid %" PRId64 "%s", identity->pid, identity->command ? ": " : "");
     if (identity->command)
-        add_command(out, identity->command);
+        why_add_command(out, identity->command);
     buffer_add_text(out, ")");
 }
 
@@ -84,11 +89,11 @@ static void add_claims(struct buffer *out, const struct request *request)
 
 /* ---- A line for each request ---- */
 
-static void add_hold(const struct why *why, const struct request *hold)
+void why_add_hold(const struct why *why, const struct request *hold)
 {
     struct buffer *out = why->out;
     struct request_view view = request_view(hold);
-    add_id(why, view.id);
+    add_id(why, hold);
     buffer_add_text(out, " has held");
     add_claims(out, hold);
     buffer_printf(out, " for %s: ", time_since(why, view.since_us).text);
@@ -110,7 +115,7 @@ static void add_waiter(const struct why *why, const struct request *waiter, cons
 {
     struct buffer *out = why->out;
     struct request_view view = request_view(waiter);
-    add_id(why, view.id);
+    add_id(why, waiter);
     buffer_printf(out, " has waited %s for", time_since(why, view.since_us).text);
     add_claims(out, waiter);
     buffer_add_text(out, ": ");
@@ -148,7 +153,7 @@ static void add_details(const struct why *why, const struct explanation *found)
     const char *subject = found->resource ? resource_view(found->resource).name : NULL;
     for (size_t i = 0; i < SMALLER(found->holders.count, MOST_NAMED); i++) {
         buffer_add_text(out, "\n  ");
-        add_hold(why, found->holders.named[i]);
+        why_add_hold(why, found->holders.named[i]);
     }
     add_rest(out, found->holders.count, found->holders.has_more, "holding");
     for (size_t i = 0; i < SMALLER(found->drained_count, MOST_NAMED); i++) {
@@ -259,7 +264,7 @@ static void add_place(struct buffer *out, const struct request_view *waiter,
                       found->order == ORDER_LOTTERY ? "in the draw" : "ranked with you by value");
 }
 
-static void explain_wait(const struct why *why, const struct request *waiter)
+void why_add_wait(const struct why *why, const struct request *waiter)
 {
     struct request_view view = request_view(waiter);
     struct explanation found = explain_waiter(waiter);
@@ -267,6 +272,8 @@ static void explain_wait(const struct why *why, const struct request *waiter)
         buffer_printf(why->out, "waiting for %s", resource_view(found.resource).name);
         add_obstacle(why, &view, &found);
         add_place(why->out, &view, &found);
+        if (view.needs_drained && found.drained_count == 1)
+            found.drained_count = 0; /* it has been said */
     } else {
         buffer_add_text(why->out,
                         "waiting for the daemon's grace period to pass: it has restarted");
@@ -276,22 +283,32 @@ static void explain_wait(const struct why *why, const struct request *waiter)
     add_waiter(why, waiter, NULL);
 }
 
+void why_add_blocked(const struct why *why, const struct request *hold)
+{
+    struct explanation found = explain_hold(hold);
+    add_details(why, &found);
+}
+
+bool why_fail_ended(const char *id, struct failure *failure)
+{
+    return fail(failure, FAILURE_NO_HOLD, "%s has ended, or never was; `allot log %s` may say how",
+                id, id);
+}
+
 bool why_explain(const struct why *why, const char *subject, uint64_t id, struct failure *failure)
 {
     if (!name_check("name", subject, failure))
         return false;
     const struct request *request = id ? arbiter_find(why->arbiter, id) : NULL;
     if (id && !request && !arbiter_find_resource(why->arbiter, subject))
-        return fail(failure, FAILURE_NO_HOLD,
-                    "%s has ended, or never was; `allot log %s` may say how", subject, subject);
+        return why_fail_ended(subject, failure);
     if (!request) {
         explain_name(why, subject);
     } else if (!request_token(request)) {
-        explain_wait(why, request);
+        why_add_wait(why, request);
     } else {
-        struct explanation found = explain_hold(request);
-        add_hold(why, request);
-        add_details(why, &found);
+        why_add_hold(why, request);
+        why_add_blocked(why, request);
     }
     return true;
 }

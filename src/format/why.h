@@ -7,7 +7,19 @@ struct why {
     const struct arbiter *arbiter;
     const char *tag; /* an id is shown as TAG-NUMBER */
     struct buffer *out;
+
+    /* For the arbiter of a home: the number by which clients know a request, or 0. Else NULL. */
+    uint64_t (*number_of)(const struct request *request);
 };
 
 /* `id` is the number that `subject` has if it looks like an id, or 0. */
 bool why_explain(const struct why *why, const char *subject, uint64_t id, struct failure *failure);
+
+/* Its pieces, for a cluster: a waiter's whole answer; a hold's first line; the lines under that. */
+void why_add_wait(const struct why *why, const struct request *waiter);
+void why_add_hold(const struct why *why, const struct request *hold);
+void why_add_blocked(const struct why *why, const struct request *hold);
+bool why_fail_ended(const char *id, struct failure *failure);
+
+/* Cut to fit in a line. */
+void why_add_command(struct buffer *out, const char *command);

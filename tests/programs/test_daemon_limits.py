@@ -121,12 +121,13 @@ def test_too_many_connections_are_refused_without_a_spin(make_daemon, shortage):
     assert daemon.connect().call("RELEASE", held["id"]) == 1
 
 
-def test_a_failed_allocation_is_an_error_reply_and_loses_no_hold(sandbox, make_daemon):
+def test_a_failed_allocation_is_an_error_reply_and_loses_no_hold(sandbox, make_daemon, free_port):
     (sandbox / "countdown").write_bytes(bytes(8))
     with open(sandbox / "countdown", "r+b") as file:
         countdown = ctypes.c_long.from_buffer(mmap.mmap(file.fileno(), 8))
-    daemon = make_daemon().start(program=str(BUILD / "tests" / "allotd-scarce"),
-                                 env={**os.environ, "SCARCE_MEMORY": str(sandbox / "countdown")})
+    daemon = make_daemon("--http", f"127.0.0.1:{free_port()}")
+    daemon.start(program=str(BUILD / "tests" / "allotd-scarce"),
+                 env={**os.environ, "SCARCE_MEMORY": str(sandbox / "countdown")})
     client = daemon.connect()
     client.define(gpu={"members": ["0", "1"], "env": "CARDS"})
     held = client.acquire("TTL", 3_600_000, "CLAIM", "db")["id"]

@@ -53,5 +53,8 @@ void cluster_disconnect(struct connection *connection);
 
 /* ---- overview.c ---- */
 
+/* Whether this node is sure that it is still a member. */
+bool cluster_is_serving(const struct server *server);
+
 /* This node and its view of the others, for status; null without a cluster. */
 json_t *cluster_describe(const struct server *server);

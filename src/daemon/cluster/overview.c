@@ -22,6 +22,11 @@ static json_t *describe_nodes(const struct cluster *cluster)
     return nodes;
 }
 
+bool cluster_is_serving(const struct server *server)
+{
+    return cluster_check_valid(server->cluster, NULL);
+}
+
 json_t *cluster_describe(const struct server *server)
 {
     const struct cluster *cluster = server->cluster;

@@ -4,6 +4,7 @@
 #include "daemon/cluster/chronicle.h"
 #include "daemon/cluster/overview.h"
 #include "daemon/cluster/tunnel.h"
+#include "daemon/cluster/why.h"
 #include "daemon/commands.h"
 #include "daemon/request_words.h"
 
@@ -56,6 +57,7 @@ static const struct route ROUTES[] = {
     {"UNDRAIN", .where = HERE},
     {"CAPACITY", .where = HERE},
     {"EXPORT", .where = HERE},
+    {"WHY", EVERYWHERE, .share = why_share, .merge = why_merge},
     {"STATUS", EVERYWHERE, .share = overview_share, .merge = overview_merge},
     {"LOG", EVERYWHERE, .share = chronicle_share, .merge = chronicle_merge},
 };

@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "daemon/cluster/cluster.h"
 #include "daemon/http/visitor.h"
 #include "daemon/secret.h"
 #include "daemon/store.h"
@@ -160,7 +161,9 @@ static void serve_route(struct visitor *visitor, struct evhttp_request *request,
 /* It needs no login, so it tells nothing more. */
 static void serve_health(const struct server *server, struct evhttp_request *request)
 {
-    if (store_check(server->store, NULL))
+    if (server->cluster && !cluster_is_serving(server))
+        reply_with_text(request, HTTP_SERVUNAVAIL, "this node is out of touch with its cluster");
+    else if (store_check(server->store, NULL))
         reply_with_text(request, HTTP_OK, "ok");
     else
         reply_with_text(request, HTTP_SERVUNAVAIL, "the store cannot be written");

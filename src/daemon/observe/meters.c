@@ -91,7 +91,7 @@ void meters_observe(struct server *server, const struct effect *effect,
                     const struct request_view *view)
 {
     struct meters *meters = server->meters;
-    if (effect->cause == CAUSE_RESENT)
+    if (!meters || effect->cause == CAUSE_RESENT)
         return;
     if (effect->kind == EFFECT_GRANTED) {
         measure(meters, effect->request, true, view->waited_us);
@@ -134,6 +134,8 @@ void meters_review(struct server *server)
 
 bool meters_open(struct server *server, struct failure *failure)
 {
+    if (!server->settings->http)
+        return true;
     server->meters = memory_zeroed(sizeof *server->meters);
     if (!server->meters)
         return fail_memory(failure);

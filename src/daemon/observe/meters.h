@@ -43,6 +43,7 @@ struct meters {
     struct list each;
 };
 
+/* Nothing is counted without --http. */
 bool meters_open(struct server *server, struct failure *failure);
 void meters_close(struct server *server);
 

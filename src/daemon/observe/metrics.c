@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/cluster/cluster.h"
 #include "daemon/commands.h"
 #include "daemon/observe/meters.h"
 #include "daemon/store.h"
@@ -93,6 +94,18 @@ static void add_daemon(struct buffer *out, const struct server *server)
                recovery_is_in_grace(server->run.saved));
     add_single(out, "store_failing", "1 while the store cannot be written.",
                !store_check(server->store, NULL));
+}
+
+static void add_cluster(struct buffer *out, const struct server *server)
+{
+    json_t *cluster = cluster_describe(server);
+    out->failed |= !cluster;
+    add_single(out, "cluster_nodes", "Live nodes, as this one knows.",
+               json_array_size(json_object_get(cluster, "nodes")));
+    add_single(out, "cluster_serving", "1 while this node may grant.", cluster_is_serving(server));
+    add_single(out, "cluster_messages_total", "Messages that this node has sent to others.",
+               (uint64_t)json_integer_value(json_object_get(cluster, "messages")));
+    json_decref(cluster);
 }
 
 static void add_requests(struct buffer *out, const struct meters *meters)
@@ -196,10 +209,14 @@ bool command_metrics(struct call *call)
 {
     if (!call_end(call))
         return false;
+    if (!call->server->meters)
+        return fail(call->failure, FAILURE_INVALID, "this daemon counts nothing without --http");
     struct buffer out = {0};
     lender_recall_all(&call->server->lender);
     meters_review(call->server);
     add_daemon(&out, call->server);
+    if (call->server->cluster)
+        add_cluster(&out, call->server);
     add_requests(&out, call->server->meters);
     add_resources(&out, call->server);
     return call_reply_report(call, &out);

@@ -10,7 +10,7 @@ bool command_why(struct call *call)
         return false;
     lender_recall_all(&server->lender);
     struct buffer lines = {0};
-    struct why why = {server->arbiter, server->tag, &lines};
+    struct why why = {server->arbiter, server->tag, &lines, NULL};
     return why_explain(&why, subject, hold_id_parse(server->tag, subject), call->failure) &&
            call_reply_report(call, &lines);
 }

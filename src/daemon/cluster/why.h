@@ -1,0 +1,8 @@
+/* WHY in a cluster. A resource's home knows who holds it and who waits; a hold's own node knows the
+ * hold. So every node is asked, and the best answer leads. */
+#pragma once
+
+#include "daemon/cluster/gather.h"
+
+command_handler why_share;
+share_merger why_merge;
