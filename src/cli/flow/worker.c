@@ -182,6 +182,8 @@ static void run(struct serving *serving, const struct errand *errand)
     if (serving->call.exit_status == EXIT_OVERRUN && end_us >= job.deadline_us)
         fail(&serving->call.failure, FAILURE_NO_HOLD, "it was ended at its max of %s",
              duration_exact(task->max_us).text);
+    else if (serving->call.exit_status && getppid() != serving->keeper.front)
+        fail(&serving->call.failure, FAILURE_NO_HOLD, "the process that ran it was killed");
     report_outcome(serving, REPORT_ENDED, end_us - start_us);
     serving->lapse_us = serving->hold ? end_us + IDLE_HOLD_US : FOREVER;
 }
