@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 
 from cluster import cluster, node_death
+from looking import huge_status, looking
 from measure import (
     Contestant,
     Figures,
@@ -248,6 +249,8 @@ ROWS: dict[str, Callable[[Servers], Lines]] = {
         short_leases,
         long_leases,
         many_leases,
+        looking,
+        huge_status,
         scale,
         cluster,
         node_death,
