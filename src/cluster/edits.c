@@ -12,8 +12,8 @@ struct edit {
     enum edit_kind kind;
     bool is_asked_for;      /* through node_edit(), so its outcome is reported */
     uint64_t decided_epoch; /* the epoch whose vote decided it, or 0 */
-    struct failure failure; /* why that vote withdrew it */
-    int64_t made_us;
+    struct failure failure; /* why it is not made */
+    int64_t reports_us;     /* at the latest */
     size_t word_count;
     const char *words[]; /* and their text */
 };
@@ -67,22 +67,12 @@ bool edits_are_past(const struct node *node, uint64_t edit)
     return !first || first->number > edit;
 }
 
-static void report(struct node *node, struct edit *edit, const struct failure *failure)
-{
-    if (edit->is_asked_for)
-        node->ports.edited(node->ports.context, edit->number, failure);
-    free(edit);
-}
-
 static void finish_first(struct node *node, const struct failure *failure)
 {
     struct edit *edit = LIST_POP(&node->edits.queue, struct edit, link);
-    if (failure) {
-        report(node, edit, failure);
-    } else {
-        edit->made_us = node->now_us;
-        list_append(&node->edits.spreading, &edit->link);
-    }
+    edit->failure = failure ? *failure : (struct failure){0};
+    edit->reports_us = node->now_us + (failure ? 0 : SPREAD_US);
+    list_append(&node->edits.finished, &edit->link);
 }
 
 /* ---- The vote ---- */
@@ -108,6 +98,12 @@ static const char *name_of_unsynced(const struct node *node)
     return node->epoch->roster.live[i].name;
 }
 
+/* A node renews nothing while it leaves, so it does not wait for votes. */
+static void fail_for_leaving(const struct node *node, struct failure *failure)
+{
+    fail(failure, FAILURE_UNAVAILABLE, "node %s is stopping; try another", node->member.name);
+}
+
 /* A call that was given up on may still land, so what one epoch decides it never takes back. */
 static bool decide(struct node *node, struct edit *edit)
 {
@@ -120,6 +116,8 @@ static bool decide(struct node *node, struct edit *edit)
              node->epoch->roster.dead[0].name);
     else if (node->peers.unsynced_count == 0)
         edit->failure.kind = FAILURE_NONE;
+    else if (node->state == NODE_LEAVING)
+        fail_for_leaving(node, &edit->failure);
     else if (node->now_us >= node->edits.vote_ends_us)
         fail(&edit->failure, FAILURE_UNAVAILABLE,
              "node %s did not answer, and every node must check new definitions; try again",
@@ -171,6 +169,9 @@ static bool plan_first(struct node *node, struct edit *edit, struct amendment *a
         is_planned = true;
     } else if (span_equals(span_of(&edited.definitions), span_of(&catalog->definitions))) {
         finish_first(node, NULL);
+    } else if (node->state == NODE_LEAVING) {
+        fail_for_leaving(node, &failure);
+        finish_first(node, &failure);
     } else if (!roster->proposer && !roster->dead_count) {
         write_bytes(writes, PROPOSAL_KEY, &edited.definitions);
         amendment->proposes = node->self;
@@ -213,19 +214,27 @@ void edits_enter(struct node *node)
 
 int64_t edits_run(struct node *node)
 {
-    LIST_EACH (edit, &node->edits.spreading, struct edit, link) {
-        if (node->peers.unsynced_count && node->now_us < edit->made_us + SPREAD_US)
-            return edit->made_us + SPREAD_US;
-        list_remove(&node->edits.spreading, &edit->link);
-        report(node, edit, NULL);
+    struct list finished = node->edits.finished;
+    int64_t due_us = FOREVER;
+    node->edits.finished = (struct list){0};
+    LIST_EACH (edit, &finished, struct edit, link) {
+        if (node->peers.unsynced_count && node->now_us < edit->reports_us) {
+            due_us = SMALLER(due_us, edit->reports_us);
+            list_append(&node->edits.finished, &edit->link);
+            continue;
+        }
+        if (edit->is_asked_for)
+            node->ports.edited(node->ports.context, edit->number,
+                               edit->failure.kind ? &edit->failure : NULL);
+        free(edit);
     }
-    return FOREVER;
+    return due_us;
 }
 
 void edits_free(struct edits *edits)
 {
     LIST_EACH (edit, &edits->queue, struct edit, link)
         free(edit);
-    LIST_EACH (edit, &edits->spreading, struct edit, link)
+    LIST_EACH (edit, &edits->finished, struct edit, link)
         free(edit);
 }

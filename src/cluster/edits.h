@@ -9,7 +9,7 @@
 
 struct edits {
     struct list queue;
-    struct list spreading; /* made, and waiting for every node to have them */
+    struct list finished; /* and to be reported, if made once every node has them */
     uint64_t last;
     int64_t vote_ends_us;
     struct failure own_veto, veto; /* of this epoch's proposal */

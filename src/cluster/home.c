@@ -206,7 +206,7 @@ static void stand(struct node *node, struct part *part)
 void part_submit(struct node *node, struct part *part)
 {
     struct claims claims;
-    if (!may_offer(node, part) ||
+    if (!may_offer(node, part) || rivals_hold_back(node, part) ||
         !node_had_memory(node, claims_read(span_of(&part->claims), &claims)))
         return;
     struct request_spec spec = part_spec(part, &claims);
@@ -260,6 +260,7 @@ void home_on_ask(struct node *node, struct peer *from, const struct message *mes
     }
 
     /* Whoever wanted the last attempt's offer gets it now, before this one is in line. */
+    uint64_t gave_way_to = part ? part->gave_way_to : 0;
     if (part)
         part_end(node, part, CAUSE_RELEASED);
     part = part_create(node, message->id);
@@ -267,6 +268,8 @@ void home_on_ask(struct node *node, struct peer *from, const struct message *mes
         !node_had_memory(node, span_copy(&part->claims, message->claims)))
         return;
     part->place = message->place;
+    part->gave_way_to = gave_way_to;
+    part->since_us = node->now_us;
     part_submit(node, part);
 }
 

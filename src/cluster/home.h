@@ -7,7 +7,7 @@
 #include "cluster/reminder.h"
 
 enum part_state {
-    PART_PARKED, /* until the node is settled */
+    PART_PARKED, /* until the node is settled, or a nested part has gone ahead */
     PART_WAITING,
     PART_OFFERED,
     PART_HELD,
@@ -34,6 +34,7 @@ struct part {
     int64_t since_us; /* when it entered its state */
     uint64_t seen;    /* scratch for rivals.c */
     bool is_warned;
+    uint64_t gave_way_to;    /* the id of a nested part, or 0 */
     uint64_t check;          /* the number of the check that a trying part has made, or 0 */
     size_t unanswered_count; /* of that check */
 };
@@ -107,5 +108,8 @@ void home_settle(struct node *node);
 
 /* Warns what the part is or has in its way. The part may be gone after. */
 void rivals_weigh(struct node *node, struct part *part);
+
+/* Whether a parked part must stay so for now, having given way to a nested one. */
+bool rivals_hold_back(struct node *node, struct part *part);
 
 void home_on_checked(struct node *node, struct peer *from, const struct message *message);

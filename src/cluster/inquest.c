@@ -14,9 +14,8 @@ struct report {
     bool has_answered;
 };
 
-static void report_free(struct probe *probe, struct report *report)
+static void report_free(struct report *report)
 {
-    list_remove(&probe->reports, &report->link);
     buffer_free(&report->before);
     buffer_free(&report->latest);
     free(report);
@@ -25,7 +24,8 @@ static void report_free(struct probe *probe, struct report *report)
 void inquest_clear(struct probe *probe)
 {
     LIST_EACH (report, &probe->reports, struct report, link)
-        report_free(probe, report);
+        report_free(report);
+    probe->reports = (struct list){0};
     probe->next_round_us = FOREVER;
 }
 
@@ -52,8 +52,10 @@ void inquest_on_report(struct node *node, struct peer *from, const struct messag
     }
     if (probe->next_round_us == FOREVER)
         probe->next_round_us = node->now_us;
-    if (message->body.length == 0)
-        report_free(probe, report);
+    if (message->body.length == 0) {
+        list_remove(&probe->reports, &report->link);
+        report_free(report);
+    }
 }
 
 /* ---- Staging what was reported ---- */

@@ -63,7 +63,12 @@ PRINTF_LIKE(3)
 bool node_give_up(struct node *node, enum failure_kind kind, const char *format, ...);
 
 /* A node that could not keep track of a part must not go on. Returns `had`. */
-bool node_had_memory(struct node *node, bool had);
+static inline bool node_had_memory(struct node *node, bool had)
+{
+    if (!had)
+        node_give_up(node, FAILURE_MEMORY, "out of memory");
+    return had;
+}
 
 /* Takes up the epoch that the registry has reached. */
 void node_enter(struct node *node, const struct registry_answer *answer);

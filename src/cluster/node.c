@@ -87,11 +87,6 @@ bool node_give_up(struct node *node, enum failure_kind kind, const char *format,
     return false;
 }
 
-bool node_had_memory(struct node *node, bool had)
-{
-    return had || node_give_up(node, FAILURE_MEMORY, "out of memory");
-}
-
 /* ---- Time ---- */
 
 void node_advance(struct node *node, int64_t now_us)
@@ -267,7 +262,7 @@ void node_enter(struct node *node, const struct registry_answer *answer)
         fail(&failure, FAILURE_LIMIT, "the cluster has used up its tokens");
     else if (epoch)
         failure.kind = FAILURE_NONE;
-    if (failure.kind) {
+    if (!epoch || failure.kind) {
         epoch_free(epoch);
         node_give_up(node, failure.kind, "%s", failure.text);
         return;

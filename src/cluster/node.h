@@ -140,4 +140,4 @@ const struct arbiter *node_home_arbiter(const struct node *node);
 const struct request *node_find_part(const struct node *node, uint64_t id);
 
 /* The id, as clients know it, of the request that this is a part of; 0 for a sub-token. */
-uint64_t node_part_of(const struct request *part);
+uint64_t node_part_of(const struct request *request);

@@ -132,14 +132,14 @@ bool node_receive(struct node *node, node_id from, const char *bytes, size_t len
     return true;
 }
 
-void node_relink(struct node *node, node_id id)
+void node_relink(struct node *node, node_id peer)
 {
-    struct peer *peer = peers_find(node, id);
-    if (!peer || !node_is_member(node))
+    struct peer *found = peers_find(node, peer);
+    if (!found || !node_is_member(node))
         return;
-    peers_greet(node, peer);
-    home_lose_touch(node, id);
-    asker_lose_touch(node, id);
+    peers_greet(node, found);
+    home_lose_touch(node, peer);
+    asker_lose_touch(node, peer);
 }
 
 bool peers_deliver_own(struct node *node)

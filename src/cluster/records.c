@@ -46,7 +46,8 @@ uint64_t records_queue(struct node *node, uint64_t id)
 {
     struct pending_record *pending = memory_zeroed(sizeof *pending);
     uint64_t promise = agreement_promise(&node->agreement);
-    if (node_had_memory(node, pending != NULL)) {
+    node_had_memory(node, pending != NULL);
+    if (pending) {
         *pending = (struct pending_record){.id = id, .promise = promise};
         list_append(&node->records, &pending->link);
     }
@@ -144,12 +145,14 @@ uint64_t records_plan(struct node *node, struct writes *writes)
 
 void records_written(struct node *node, uint64_t promise)
 {
+    struct list written = {0};
     LIST_EACH (pending, &node->records, struct pending_record, link) {
         if (pending->promise > promise)
-            return;
-        list_remove(&node->records, &pending->link);
-        free(pending);
+            break;
+        list_append(&written, list_pop(&node->records));
     }
+    LIST_EACH (pending, &written, struct pending_record, link)
+        free(pending);
 }
 
 /* ---- Taking over ---- */

@@ -76,6 +76,15 @@ static void warn(struct node *node, struct part *part)
     part_tell(node, part, &(struct message){.kind = MESSAGE_WARN});
 }
 
+static bool warn_if_outranked(struct node *node, const struct part *waiter, struct part *offer)
+{
+    if (!outranks(node, waiter, offer))
+        return false;
+    offer->gave_way_to = stands_in_way(node, waiter, offer) ? waiter->id : 0;
+    warn(node, offer);
+    return true;
+}
+
 static void look_again(struct node *node, struct part *part, int64_t least_us)
 {
     int64_t pause_us = SMALLER(LARGER(node->now_us - part->since_us, least_us), LONGEST_PAUSE_US);
@@ -104,9 +113,7 @@ static void weigh_rival(void *context, const struct request *request)
         return;
     rival->seen = node->home.stamp;
     weighing->is_found = true;
-    if (outranks(node, rival, offer))
-        warn(node, offer);
-    else if (view.is_setting_aside && offer->terms.overdue)
+    if (!warn_if_outranked(node, rival, offer) && view.is_setting_aside && offer->terms.overdue)
         request_visit_rivals(request, weigh_rival, weighing);
 }
 
@@ -126,12 +133,8 @@ static void weigh_holder(void *context, const struct request *request)
     struct weighing *weighing = context;
     struct node *node = weighing->node;
     struct part *waiter = weighing->part, *offer = part_of(request);
-    if (!part_is_soft(offer))
+    if (!part_is_soft(offer) || warn_if_outranked(node, waiter, offer))
         return;
-    if (outranks(node, waiter, offer)) {
-        warn(node, offer);
-        return;
-    }
     part_remind(node, offer, node->now_us + standing_us(offer));
     if (waiter->terms.overdue && is_overdue_longer(offer, waiter) && !waiter->is_warned)
         warn(node, waiter);
@@ -153,6 +156,18 @@ static void go_ahead(struct node *node, struct part *part)
     request_visit_rivals(request_of(node, part), look_for_stuck_setter, &weighing);
     if (weighing.is_found)
         arbiter_grant_ahead(node->home.arbiter, part->request);
+}
+
+/* The nested part may need several offers to be yielded, and each would be made again at once. It
+ * may also be waiting for this one's outer holds, so there is a limit. */
+bool rivals_hold_back(struct node *node, struct part *part)
+{
+    struct part *nested = part_find(&node->home, part->gave_way_to);
+    if (!nested || nested->state != PART_WAITING || node->now_us - part->since_us >= SUSPICION_US)
+        return false;
+    part_remind(node, nested, node->now_us);
+    look_again(node, part, STANDING_US);
+    return true;
 }
 
 /* ---- Parts whose wait has passed ---- */
@@ -209,7 +224,9 @@ static void weigh_waiter(struct node *node, struct part *part)
 
 void rivals_weigh(struct node *node, struct part *part)
 {
-    if (part->state == PART_WAITING)
+    if (part->state == PART_PARKED)
+        part_submit(node, part);
+    else if (part->state == PART_WAITING)
         weigh_waiter(node, part);
     else if (part_is_soft(part))
         weigh_offer(node, part);

@@ -14,12 +14,12 @@ struct eviction {
 
 static bool gives_way_to(const struct request *hold, const struct request *wanting)
 {
+    bool is_outranked = hold->priority < wanting->priority;
     for (const struct request *outer = wanting; outer; outer = parent_of(outer))
         if (outer == hold || (outer->under_client && outer->client == hold->client))
             return false;
-    return !hold->is_lingering &&
-           (hold->gives_way == GIVES_WAY_TO_ANYONE ||
-            (hold->gives_way == GIVES_WAY_TO_PRIORITY && hold->priority < wanting->priority));
+    return !hold->is_lingering && (hold->gives_way == GIVES_WAY_TO_ANYONE ||
+                                   (hold->gives_way == GIVES_WAY_TO_PRIORITY && is_outranked));
 }
 
 static bool stays(struct trial *trial, const struct request *hold)

@@ -57,8 +57,8 @@ static void stop_etcd(struct world *world, struct machine *machine)
 static void partition(struct world *world, struct machine *machine)
 {
     size_t count = world->conditions.machine_count;
-    uint64_t side = (random_next(&world->random) & random_next(&world->random)) |
-                    UINT64_C(1) << (machine - world->machines);
+    uint64_t bits = random_next(&world->random);
+    uint64_t side = (bits & bits >> 32) | UINT64_C(1) << (machine - world->machines);
     int64_t span_us = draw_span_us(world);
     world_trace(world, "FAULT: a partition");
     for (size_t i = 0; i < count; i++) {

@@ -118,7 +118,8 @@ static void add_share(void *context, const struct claim_spec *spec)
 
 static void take_grant(struct holding *holding, const struct request *hold)
 {
-    struct world *world = holding->user->world;
+    const struct user *user = holding->user;
+    struct world *world = user->world;
     int64_t now_us = world_now_us(world);
     holding->state = HOLDING_HOLDS;
     holding->token = request_token(hold);
@@ -130,8 +131,8 @@ static void take_grant(struct holding *holding, const struct request *hold)
     for (size_t i = 0; i < holding->share_count; i++) {
         holding->shares[i].is_being_set_up =
             holding->is_setting_up && holding->share_count == 1 && !holding_lender(holding);
-        world_trace(world, "user %zu has %s as %" PRIx64 " with token %" PRIu64,
-                    holding->user->index, holding->shares[i].name, holding->id, holding->token);
+        world_trace(world, "user %zu has %s as %" PRIx64 " with token %" PRIu64, user->index,
+                    holding->shares[i].name, holding->id, holding->token);
         judge_take(world, &holding->shares[i]);
     }
     world->grant_count++;
@@ -225,7 +226,7 @@ static void use(struct user *user, struct holding *holding)
 {
     struct world *world = user->world;
     struct machine *machine = user->machine;
-    if (holding->state != HOLDING_HOLDS)
+    if (holding->state != HOLDING_HOLDS || !machine)
         return;
     if (holding->wish.spec.ttl_us > world->conditions.grace_us && !holding->has_asked_to_save) {
         holding->has_asked_to_save = true;

@@ -19,11 +19,6 @@ bool world_fail(struct world *world, const char *format, ...)
                 (double)world_now_us(world) / SECOND, text);
 }
 
-bool world_had_memory(struct world *world, bool had)
-{
-    return had || fail_memory(&world->failure);
-}
-
 void world_trace(const struct world *world, const char *format, ...)
 {
     if (!world->conditions.is_traced)

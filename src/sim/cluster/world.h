@@ -115,7 +115,13 @@ bool world_run(struct world *world, int64_t until_us);
 /* Returns false. */
 PRINTF_LIKE(2) bool world_fail(struct world *world, const char *format, ...);
 PRINTF_LIKE(2) void world_trace(const struct world *world, const char *format, ...);
-bool world_had_memory(struct world *world, bool had);
+
+static inline bool world_had_memory(struct world *world, bool had)
+{
+    if (!had)
+        fail_memory(&world->failure);
+    return had;
+}
 
 void world_add(struct world *world, int64_t delay_us, struct event event);
 void world_happen(struct world *world, struct event *event);
@@ -176,7 +182,7 @@ int64_t network_delay_us(struct world *world);
 
 /* ---- registry.c ---- */
 
-void registry_call(void *machine, const struct registry_call *call);
+void registry_call(void *context, const struct registry_call *call);
 void registry_put(struct world *world, const struct registry_entry *entry);
 
 /* Returns the number of a new run of the machine. */
