@@ -37,8 +37,9 @@ static void wire_layer(struct network *network, uint32_t layer, struct random *r
             if (!has_met_neighbour(network, seats, seat, layer))
                 break;
         }
-        network->wanted[(size_t)seats[seat] * network->k + layer] =
-            first_resource + seat / network->v;
+        size_t want = (size_t)seats[seat] * network->k + layer;
+        network->wanted[want] = first_resource + seat / network->v;
+        network->links[want] = first_resource * network->v + seat;
     }
 }
 
@@ -46,9 +47,11 @@ bool network_wire(struct network *network, struct random *random)
 {
     network->resource_count = network->k * ((network->user_count + network->v - 1) / network->v);
     size_t rivals_size = (size_t)network->resource_count * network->v * sizeof(uint32_t);
-    network->wanted = memory_allocate((size_t)network->user_count * network->k * sizeof(uint32_t));
+    size_t wanted_size = (size_t)network->user_count * network->k * sizeof(uint32_t);
+    network->wanted = memory_allocate(wanted_size);
+    network->links = memory_allocate(wanted_size);
     network->rivals = memory_allocate(rivals_size);
-    if (!network->wanted || !network->rivals)
+    if (!network->wanted || !network->links || !network->rivals)
         return false;
     memset(network->rivals, 0xff, rivals_size);
     for (uint32_t layer = 0; layer < network->k; layer++)
@@ -59,15 +62,8 @@ bool network_wire(struct network *network, struct random *random)
 void network_free(struct network *network)
 {
     free(network->wanted);
+    free(network->links);
     free(network->rivals);
-}
-
-size_t network_link(const struct network *network, uint32_t user, uint32_t nth)
-{
-    size_t link = (size_t)network_wanted(network, user)[nth] * network->v;
-    while (network->rivals[link] != user)
-        link++;
-    return link;
 }
 
 uint32_t select_by_priority(const float *priorities, uint32_t count, struct random *random)

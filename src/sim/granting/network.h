@@ -15,6 +15,7 @@ enum {
 struct network {
     uint32_t user_count, resource_count, k, v;
     uint32_t *wanted; /* k resources for each user */
+    uint32_t *links;  /* and for each of those, see network_link() */
     uint32_t *rivals; /* v users for each resource, then NO_USER if there are fewer */
     bool has_rising_priorities;
 };
@@ -41,7 +42,10 @@ static inline double network_priority(const struct network *network, uint32_t us
 
 /* Where `user` is among the rivals for the `nth` resource it wants: an index like those of
  * `rivals`, for whatever the two keep between them. */
-size_t network_link(const struct network *network, uint32_t user, uint32_t nth);
+static inline size_t network_link(const struct network *network, uint32_t user, uint32_t nth)
+{
+    return network->links[(size_t)user * network->k + nth];
+}
 
 /* The paper's selection: the index in whose share of the summed priorities a uniform draw falls.
  * Returns `count` if all are 0. */

@@ -3,20 +3,14 @@
 #include "base/memory.h"
 
 enum {
-    RING_INSTANTS = 1 << 14,
     STALL_STEPS = 10000,
     USES_FOR_EACH_STALL = 20,
 };
 
-#define NO_PROCESS UINT32_MAX
-
 /* Users are numbered first, then granters. */
 static void schedule(struct processes *processes, uint32_t process, uint64_t delay)
 {
-    INVARIANT(delay > 0 && delay < RING_INSTANTS);
-    uint64_t instant = ((uint64_t)processes->contest->now + delay) % RING_INSTANTS;
-    processes->next_due[process] = processes->first_due[instant];
-    processes->first_due[instant] = process;
+    processes->due_at[process] = (wchar_t)((uint64_t)processes->contest->now + delay);
 }
 
 static uint64_t time_for(const struct processes *processes, uint32_t process, uint32_t steps)
@@ -68,17 +62,15 @@ static void act(struct processes *processes, uint32_t process)
 static void run(struct processes *processes, uint32_t count)
 {
     struct contest *contest = processes->contest;
-    memset(processes->first_due, 0xff, RING_INSTANTS * sizeof(uint32_t));
     for (uint32_t process = 0; process < count; process++)
         schedule(processes, process,
                  1 + random_below(contest->random, processes->start_spread_steps));
     while (!contest_is_over(contest)) {
-        uint32_t *due = &processes->first_due[++contest->now % RING_INSTANTS];
-        while (*due != NO_PROCESS) {
-            uint32_t process = *due;
-            *due = processes->next_due[process];
-            act(processes, process);
-        }
+        wchar_t now = (wchar_t)++contest->now;
+        const wchar_t *end = processes->due_at + count;
+        for (const wchar_t *due = processes->due_at; (due = wmemchr(due, now, (size_t)(end - due)));
+             due++)
+            act(processes, (uint32_t)(due - processes->due_at));
     }
 }
 
@@ -86,14 +78,12 @@ bool processes_run(struct processes *processes)
 {
     const struct network *network = &processes->contest->network;
     uint32_t count = network->user_count + network->resource_count;
-    processes->first_due = memory_allocate(RING_INSTANTS * sizeof(uint32_t));
-    processes->next_due = memory_allocate(count * sizeof(uint32_t));
+    processes->due_at = memory_allocate(count * sizeof processes->due_at[0]);
     processes->using = memory_zeroed(network->resource_count);
-    bool ok = processes->first_due && processes->next_due && processes->using;
+    bool ok = processes->due_at && processes->using;
     if (ok)
         run(processes, count);
-    free(processes->first_due);
-    free(processes->next_due);
+    free(processes->due_at);
     free(processes->using);
     return ok;
 }

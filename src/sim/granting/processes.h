@@ -1,6 +1,8 @@
 /* Users and granters as processes that run at speeds of their own, with no common clock. */
 #pragma once
 
+#include <wchar.h>
+
 #include "sim/granting/contest.h"
 
 struct processes;
@@ -16,8 +18,9 @@ struct processes {
     process_action *user_acts, *granter_acts;
     uint32_t start_spread_steps; /* processes begin at random times up to this */
 
-    /* Private: a ring of the coming instants, each with a chain of the processes due then. */
-    uint32_t *first_due, *next_due;
+    /* Private. The low bits of when each process acts next, in a type that wmemchr() can search:
+     * in a large network, a scan in order is many times faster than a queue in none. */
+    wchar_t *due_at;
     uint8_t *using; /* how many users are using each resource */
     bool is_stalling;
 };
