@@ -181,6 +181,9 @@ static void add_use(struct buffer *out, const struct resource_view *view)
     if (view->kind == KIND_POOL)
         buffer_printf(out, "has %" PRIu64 " of %zu members held", view->used,
                       definition->member_count);
+    else if (definition && definition->overbook)
+        buffer_printf(out, "is overbooked: %" PRIu64 " units, held by %" PRIu64 " in turns",
+                      definition->units, view->holder_count);
     else if (view->kind == KIND_COUNTER || view->used)
         buffer_printf(out, "has %" PRIu64 " of %" PRIu64 " units held", view->used,
                       definition ? definition->units : 0);

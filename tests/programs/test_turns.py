@@ -50,6 +50,7 @@ def test_status_shows_who_is_admitted_and_the_forecast(daemon, cli):
     turns = turns_of(daemon)
     assert (turns["turn"], turns["admitted"], turns["overflow_chance"]) == (1, 2, 0)
     assert "turn 1 admits 2, expects 1.0 units" in cli("status")
+    assert "overbooked: 2 units, held by 3" in cli("why conn")
 
     second.close()
     assert third.read() == 1
