@@ -209,6 +209,22 @@ struct explanation explain_hold(const struct request *hold)
 
 /* ---- For the hot path ---- */
 
+void request_brief(const struct request *request, struct request_brief *brief)
+{
+    const struct resource *only = request->claim_count == 1 ? request->claims->resource : NULL;
+    bool is_plain = only && !only->detail && !request->claims->need->group;
+    *brief = (struct request_brief){
+        .id = request->id,
+        .token = request->token,
+        .since_us = request->since_us,
+        .waited_us = request->annex ? request->annex->waited_us : 0,
+        .pid = request->client->pid,
+        .priority = request->priority,
+        .owner = request->owner ? request->owner->text : NULL,
+        .plain_lock = is_plain ? only->name : NULL,
+    };
+}
+
 void request_visit_definitions(const struct request *request, definition_visitor *visit,
                                void *context)
 {

@@ -39,6 +39,17 @@ struct explanation explain_hold(const struct request *hold);
 
 /* ---- For the hot path ---- */
 
+/* The part of a request's view that costs next to nothing. */
+struct request_brief {
+    uint64_t id, token;
+    int64_t since_us, waited_us, pid;
+    double priority;
+    const char *owner;
+    const char *plain_lock; /* if it claims only a lock that is not defined, with no group */
+};
+
+void request_brief(const struct request *request, struct request_brief *brief);
+
 typedef void definition_visitor(void *context, const struct definition *definition);
 
 /* For each claim that has one, its resource's definition or its pool's. */

@@ -9,10 +9,17 @@
 
 static void record(struct server *server, const struct effect *effect)
 {
-    struct request_view view =
-        effect->request ? request_view(effect->request) : (struct request_view){0};
-    history_observe(server, effect, &view);
-    meters_observe(server, effect, &view);
+    if ((!server->history && !server->meters) || effect->cause == CAUSE_RESENT)
+        return;
+    struct request_brief brief;
+    if (effect->request)
+        request_brief(effect->request, &brief);
+    else
+        brief = (struct request_brief){0};
+    if (server->history)
+        history_observe(server, effect, &brief);
+    if (server->meters)
+        meters_observe(server, effect, &brief);
 }
 
 void effects_observe(void *context, const struct effect *effect)
@@ -21,8 +28,7 @@ void effects_observe(void *context, const struct effect *effect)
     struct connection *connection = effect->client_context;
     if (!server->cluster)
         ledger_observe(server, effect);
-    if (server->history || server->meters)
-        record(server, effect);
+    record(server, effect);
     lender_check_effect(&server->lender, effect);
     watch_observe(server, effect);
     turn_takers_observe(server, effect);

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <jansson.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sysexits.h>
@@ -88,6 +89,8 @@ int main(int count, char **arguments)
     fill_standard_descriptors();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* Else glibc raises it, and a large status would be copied each time that it grows. */
+    mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
     json_set_alloc_funcs(memory_allocate, free);
 
     struct settings settings;

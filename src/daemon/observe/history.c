@@ -3,19 +3,19 @@
 #include <time.h>
 
 #include "base/memory.h"
-#include "core/explain.h"
 #include "daemon/connection.h"
 
 enum {
     LARGEST_ENTRY = 32 * KIB,
-    ROOM_TO_END = 16, /* for FIELD_CUT, the ends of the runs, and padding */
+    ROOM_TO_END = 16,                      /* for FIELD_CUT, the ends of the runs, and padding */
+    LEAST_CLOCK_STEP_US = 100 * US_PER_MS, /* a smaller change is only jitter between two clocks */
     CAPACITY = VOLUME_SIZE - sizeof(struct volume),
 };
 
 struct volume *history_add_volume(struct history *history)
 {
     struct volume *volume =
-        history->volume_count < history->most_volumes ? memory_allocate(VOLUME_SIZE) : NULL;
+        history->volume_count < history->most_volumes ? memory_zeroed(VOLUME_SIZE) : NULL;
     if (volume)
         history->volume_count++;
     else if (!(volume = LIST_POP(&history->volumes, struct volume, link)))
@@ -26,18 +26,22 @@ struct volume *history_add_volume(struct history *history)
     return volume;
 }
 
+static void read_epoch(struct history *history)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t now_us = clock_now_us();
+    int64_t epoch_us = now.tv_sec * US_PER_S + now.tv_nsec / 1000 - now_us;
+    if (llabs(epoch_us - history->epoch_us) > LEAST_CLOCK_STEP_US)
+        history->epoch_us = epoch_us;
+    history->epoch_due_us = now_us + US_PER_S;
+}
+
 int64_t history_now_us(struct server *server)
 {
-    struct history *history = server->history;
-    if (!history->epoch_read_us || server->now_us - history->epoch_read_us > US_PER_S) {
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME, &now);
-        history->epoch_read_us = clock_now_us();
-        int64_t epoch_us = now.tv_sec * US_PER_S + now.tv_nsec / 1000 - history->epoch_read_us;
-        if (llabs(epoch_us - history->epoch_us) > 100 * US_PER_MS) /* the clock was set */
-            history->epoch_us = epoch_us;
-    }
-    return server->now_us + history->epoch_us;
+    if (server->now_us > server->history->epoch_due_us)
+        read_epoch(server->history);
+    return server->now_us + server->history->epoch_us;
 }
 
 /* ---- Fields ---- */
@@ -100,30 +104,23 @@ static uint32_t end_run(struct pen *pen, const struct volume *volume, const char
     return (uint32_t)(start - volume->bytes);
 }
 
-/* A connection says who it is once in each volume. */
-static uint32_t put_who(struct pen *pen, const struct volume *volume,
-                        const struct request_view *view)
+static uint32_t put_who(struct pen *pen, const struct volume *volume, const struct request *request)
 {
-    struct connection *connection = view->client_context;
-    if (connection && connection->described.volume == volume->first_number)
-        return connection->described.offset;
+    struct identity identity = request ? request_view(request).identity : (struct identity){0};
     const char *start = pen->at;
-    put_if_any(pen, FIELD_USER, view->identity.user);
-    put_if_any(pen, FIELD_HOST, view->identity.host);
-    put_if_any(pen, FIELD_COMMAND, view->identity.command);
-    uint32_t offset = end_run(pen, volume, start);
-    if (connection)
-        connection->described = (struct described){volume->first_number, offset};
-    return offset;
+    put_if_any(pen, FIELD_USER, identity.user);
+    put_if_any(pen, FIELD_HOST, identity.host);
+    put_if_any(pen, FIELD_COMMAND, identity.command);
+    return end_run(pen, volume, start);
 }
 
 static uint32_t put_what(struct pen *pen, const struct volume *volume, const struct effect *effect,
-                         const struct request_view *view)
+                         const struct request_brief *brief)
 {
     const char *start = pen->at;
     put_if_any(pen, FIELD_RESOURCE, effect->resource);
     put_if_any(pen, FIELD_REASON, effect->failure ? effect->failure->text : effect->reason);
-    put_if_any(pen, FIELD_OWNER, view->owner);
+    put_if_any(pen, FIELD_OWNER, brief->owner);
     if (effect->request) {
         request_visit_claims(effect->request, put_claim, pen);
         if (request_claims_pool(effect->request))
@@ -134,10 +131,56 @@ static uint32_t put_what(struct pen *pen, const struct volume *volume, const str
 
 /* ---- Entries ---- */
 
-static void record(struct server *server, uint8_t kind, const struct effect *effect,
-                   const struct request_view *view)
+/* A connection says who it is once in each volume. */
+static inline bool is_described(const struct connection *connection, const struct volume *volume)
+{
+    return connection && connection->described.volume == volume->first_number;
+}
+
+/* Returns the end of the entry. */
+static char *put_runs(struct entry *entry, const struct volume *volume, const struct effect *effect,
+                      const struct request_brief *brief)
+{
+    struct connection *connection = effect->client_context;
+    struct pen pen = {(char *)(entry + 1), (char *)entry + LARGEST_ENTRY - ROOM_TO_END, false};
+    entry->who = is_described(connection, volume) ? connection->described.offset
+                                                  : put_who(&pen, volume, effect->request);
+    if (connection)
+        connection->described = (struct described){volume->first_number, entry->who};
+    entry->what = put_what(&pen, volume, effect, brief);
+    return pen.at;
+}
+
+/* The same, in little time, for what comes at the highest rates: the grant of a plain lock, and the
+ * end of a hold straight after its grant. NULL for anything else. */
+static inline char *put_usual_runs(struct entry *entry, const struct history *history,
+                                   const struct effect *effect, const struct request_brief *brief)
+{
+    const struct connection *connection = effect->client_context;
+    const struct entry *grant = history->last_grant;
+    char *at = (char *)(entry + 1);
+    if (!is_described(connection, history->open))
+        return NULL;
+    entry->who = connection->described.offset;
+    if (effect->kind == EFFECT_ENDED && grant && grant->id == brief->id) {
+        entry->what = grant->what;
+        return at;
+    }
+    if (effect->kind != EFFECT_GRANTED || !brief->plain_lock || brief->owner)
+        return NULL;
+    entry->what = (uint32_t)(at - history->open->bytes);
+    *at = FIELD_CLAIM;
+    at = stpcpy(at + 1, brief->plain_lock) + 1;
+    *at = '\0';
+    return at + 1;
+}
+
+void history_observe(struct server *server, const struct effect *effect,
+                     const struct request_brief *brief)
 {
     struct history *history = server->history;
+    if (effect->kind == EFFECT_SESSION)
+        return;
     if (!history->open || history->open->used > CAPACITY - LARGEST_ENTRY)
         history->open = history_add_volume(history);
     struct volume *volume = history->open;
@@ -145,36 +188,23 @@ static void record(struct server *server, uint8_t kind, const struct effect *eff
         return;
 
     struct entry *entry = (struct entry *)(volume->bytes + volume->used);
-    int64_t age_us = view->id ? server->now_us - view->since_us : 0;
-    *entry = (struct entry){
-        .kind = kind,
-        .cause = (uint8_t)effect->cause,
-        .time_us = history_now_us(server),
-        .id = view->id,
-        .token = view->token,
-        .pid = view->identity.pid,
-        .waited_us = view->token ? view->waited_us : age_us,
-        .held_us = view->token ? age_us : 0,
-        .priority = view->priority,
-    };
-    struct pen pen = {(char *)(entry + 1), (char *)entry + LARGEST_ENTRY - ROOM_TO_END, false};
-    const struct entry *grant = history->last_grant;
-    entry->who = put_who(&pen, volume, view);
-    entry->what = kind == EFFECT_ENDED && grant && grant->id == view->id
-                      ? grant->what
-                      : put_what(&pen, volume, effect, view);
-    entry->size = (uint32_t)(pen.at - (char *)entry + 7) & ~7U;
-    history->last_grant = kind == EFFECT_GRANTED ? entry : NULL;
+    int64_t age_us = server->now_us - brief->since_us;
+    entry->kind = (uint8_t)effect->kind;
+    entry->cause = (uint8_t)effect->cause;
+    entry->time_us = history_now_us(server);
+    entry->id = brief->id;
+    entry->token = brief->token;
+    entry->pid = brief->pid;
+    entry->waited_us = brief->token ? brief->waited_us : age_us;
+    entry->held_us = age_us;
+    entry->priority = brief->priority;
+    const char *end = put_usual_runs(entry, history, effect, brief);
+    end = end ? end : put_runs(entry, volume, effect, brief);
+    entry->size = (uint32_t)(end - (char *)entry + 7) & ~7U;
+    history->last_grant = effect->kind == EFFECT_GRANTED ? entry : NULL;
     volume->used += entry->size;
     volume->entry_count++;
     history->next_number++;
-}
-
-void history_observe(struct server *server, const struct effect *effect,
-                     const struct request_view *view)
-{
-    if (server->history && effect->kind != EFFECT_SESSION && effect->cause != CAUSE_RESENT)
-        record(server, (uint8_t)effect->kind, effect, view);
 }
 
 void history_open(struct server *server)
@@ -191,9 +221,9 @@ void history_open(struct server *server)
     struct volume *last = history->open;
     if (last && last->first_number + last->entry_count != history->next_number)
         history->open = NULL;
-    record(server, ENTRY_STARTED,
-           &(struct effect){.cause = has_crashed ? CAUSE_FAILED : CAUSE_NONE},
-           &(struct request_view){0});
+    struct effect start = {.kind = (enum effect_kind)ENTRY_STARTED,
+                           .cause = has_crashed ? CAUSE_FAILED : CAUSE_NONE};
+    history_observe(server, &start, &(struct request_brief){0});
 }
 
 void history_close(struct server *server)

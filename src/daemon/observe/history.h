@@ -2,6 +2,7 @@
  * which the oldest is reused; all formatting is left to whoever reads. */
 #pragma once
 
+#include "core/explain.h"
 #include "daemon/server.h"
 
 enum {
@@ -49,17 +50,17 @@ struct history {
     struct volume *open;
     size_t volume_count, most_volumes;
     uint64_t next_number;
-    const struct entry *last_grant;  /* in the open volume, or NULL */
-    int64_t epoch_us, epoch_read_us; /* from the daemon's clock to the time of day */
+    const struct entry *last_grant; /* in the open volume, or NULL */
+    int64_t epoch_us, epoch_due_us; /* from the daemon's clock to the time of day */
 };
 
 /* Reads what the last clean stop has saved, and notes the start. With no memory there is none. */
 void history_open(struct server *server);
 void history_close(struct server *server);
 
-/* `view` is of the effect's request, if it has one. */
+/* `brief` is of the effect's request, if it has one. */
 void history_observe(struct server *server, const struct effect *effect,
-                     const struct request_view *view);
+                     const struct request_brief *brief);
 
 int64_t history_now_us(struct server *server);
 

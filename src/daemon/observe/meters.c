@@ -1,7 +1,6 @@
 #include "daemon/observe/meters.h"
 
 #include "base/memory.h"
-#include "core/explain.h"
 
 #define SECONDS(count)                                \
     {                                                 \
@@ -66,14 +65,17 @@ static void tally_for(void *context, const struct definition *definition)
     tally(&meter->tallies, sample);
 }
 
-static void measure(struct meters *meters, const struct request *request, bool is_wait,
-                    int64_t duration_us)
+/* `request` is NULL if it claims nothing that is defined. */
+static inline void measure(struct meters *meters, const struct request *request, bool is_wait,
+                           int64_t duration_us)
 {
     struct sample sample = {meters, is_wait, 0, duration_us};
     while (duration_us > BOUNDS[sample.bucket].us)
         sample.bucket++;
-    meters->event_count++;
     tally(&meters->all, &sample);
+    if (!request)
+        return;
+    meters->event_count++;
     request_visit_definitions(request, tally_for, &sample);
 }
 
@@ -88,15 +90,14 @@ static void count_group_change(struct server *server, const char *name)
 }
 
 void meters_observe(struct server *server, const struct effect *effect,
-                    const struct request_view *view)
+                    const struct request_brief *brief)
 {
     struct meters *meters = server->meters;
-    if (!meters || effect->cause == CAUSE_RESENT)
-        return;
+    const struct request *request = brief->plain_lock ? NULL : effect->request;
     if (effect->kind == EFFECT_GRANTED) {
-        measure(meters, effect->request, true, view->waited_us);
+        measure(meters, request, true, brief->waited_us);
     } else if (effect->kind == EFFECT_ENDED) {
-        measure(meters, effect->request, false, server->now_us - view->since_us);
+        measure(meters, request, false, server->now_us - brief->since_us);
         meters->ended[effect->cause]++;
     } else if (effect->kind == EFFECT_REFUSED) {
         meters->refused[effect->cause]++;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "core/explain.h"
 #include "daemon/server.h"
 
 enum {
@@ -47,9 +48,9 @@ struct meters {
 bool meters_open(struct server *server, struct failure *failure);
 void meters_close(struct server *server);
 
-/* `view` is of the effect's request, if it has one. */
+/* `brief` is of the effect's request, if it has one. */
 void meters_observe(struct server *server, const struct effect *effect,
-                    const struct request_view *view);
+                    const struct request_brief *brief);
 
 /* Drops the meters of what is no longer defined, and adds those that there is room for. */
 void meters_review(struct server *server);
