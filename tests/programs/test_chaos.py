@@ -13,6 +13,12 @@ SEED = int(os.environ.get("CHAOS_SEED", 1))
 GRACE_S = 0.4
 
 
+def aim_at_the_grace_period(chaos):
+    """Two clients with leases that are not on disk want one lock, and one is slow to come back."""
+    chaos.clients = [client for client in chaos.clients if client.ttl_ms == 1000 * GRACE_S]
+    chaos.weights, chaos.requests, chaos.lag_chance = {chaos.kill_daemon: 1}, ["a"], 1
+
+
 @pytest.fixture
 def run_chaos(make_daemon, free_port, tmp_path):
     def run(kills, seed, program=ALLOTD, is_aimed=False):
@@ -20,8 +26,8 @@ def run_chaos(make_daemon, free_port, tmp_path):
         daemon = make_daemon("--grace", GRACE_S, "--listen", f"tcp://127.0.0.1:{port}")
         daemon.start(program=program)
         with Chaos(tmp_path / str(seed), {daemon: port}, GRACE_S, seed, program) as chaos:
-            if is_aimed:  # at holders that are slow to come back after a crash
-                chaos.weights, chaos.requests, chaos.lag_chance = {chaos.kill_daemon: 1}, ["a"], 1
+            if is_aimed:
+                aim_at_the_grace_period(chaos)
             chaos.run(kills)
             violations = chaos.check()
         print(f"seed {seed}: {len(violations)} violations; {dict(chaos.counts)}")
@@ -34,9 +40,13 @@ def test_promises_are_kept_under_faults(run_chaos):
     assert run_chaos(KILLS, SEED)[:10] == []
 
 
+def test_the_grace_period_stands_up_to_a_run_that_is_aimed_at_it(run_chaos):
+    assert run_chaos(KILLS // 2, SEED, is_aimed=True)[:10] == []
+
+
 def test_holds_overlap_once_the_grace_period_is_taken_out(run_chaos):
     unsafe = BUILD / "tests" / "allotd_without_grace"
-    seeds = range(SEED, SEED + 30)
+    seeds = range(SEED, SEED + 50)
     runs = (run_chaos(KILLS // 2, seed, unsafe, is_aimed=True) for seed in seeds)
     assert any(violation.startswith("overlap") for run in runs for violation in run)
 
