@@ -20,7 +20,7 @@ struct reading {
     const char *subject;
 
     struct buffer cursor, out;
-    bool has_caught_up;
+    bool has_caught_up, is_cut_off;
     json_t *granted; /* for the CSV: the claims of holds that have not ended, by id */
 };
 
@@ -107,11 +107,26 @@ static json_t *ask_for_page(struct call *call, struct reading *reading)
     return call_for_json(call, (const char *[]){"LOG", "LAST", count}, 3);
 }
 
+/* A follower waits for a daemon that has gone, since it may only be restarting. */
+static bool bear_failure(struct call *call, struct reading *reading)
+{
+    if (!reading->has_caught_up || call->failure.kind != FAILURE_UNAVAILABLE)
+        return false;
+    if (!reading->is_cut_off)
+        say("%s; trying again", call->failure.text);
+    reading->is_cut_off = true;
+    call->failure = (struct failure){0};
+    call->exit_status = EXIT_UNSET;
+    return true;
+}
+
 static bool read_page(struct call *call, struct reading *reading, bool *has_more)
 {
     json_t *page = ask_for_page(call, reading), *event;
+    *has_more = false;
     if (!page)
-        return false;
+        return bear_failure(call, reading);
+    reading->is_cut_off = false;
     if (field_flag(page, "gap") && reading->has_caught_up)
         say("events are missing here: the daemon has crashed, or its --history is too small");
     size_t i;

@@ -166,7 +166,7 @@ static void inquire(struct inquiry *inquiry, const struct resource *subject)
     weigh(inquiry, subject);
     weigh_waiters(inquiry, pool_of(subject));
     note_drain(&inquiry->found, pool_of(subject));
-    const struct pool *pool = kind_of(subject) == KIND_POOL ? detail->members : NULL;
+    const struct pool *pool = detail && detail->kind == KIND_POOL ? detail->members : NULL;
     for (size_t i = 0; pool && i < pool->member_count; i++)
         if (concerns(inquiry, pool->members[i]))
             weigh(inquiry, pool->members[i]);

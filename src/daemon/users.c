@@ -111,8 +111,6 @@ static bool add_entry(struct users *users, char *const *words, size_t count,
 static bool add_line(struct users *users, char *line, struct failure *failure)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf", blanks[] = " \t\r\n";
-    if (strlen(line) == LONGEST_LINE - 1)
-        return fail(failure, FAILURE_INVALID, "the line is over 4 KiB");
     if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
         line += strlen(byte_order_mark);
     char *words[4], *rest;
@@ -123,6 +121,17 @@ static bool add_line(struct users *users, char *line, struct failure *failure)
     return !count || add_entry(users, words, count, failure);
 }
 
+/* A carriage return alone ends a line too. */
+static bool add_lines(struct users *users, char *text, struct failure *failure)
+{
+    if (strlen(text) == LONGEST_LINE - 1)
+        return fail(failure, FAILURE_INVALID, "the line is over 4 KiB");
+    while (text)
+        if (!add_line(users, strsep(&text, "\r"), failure))
+            return false;
+    return true;
+}
+
 static bool read_file(struct users *users, const char *path, struct failure *failure)
 {
     FILE *file = fopen(path, "re");
@@ -131,7 +140,7 @@ static bool read_file(struct users *users, const char *path, struct failure *fai
     char line[LONGEST_LINE];
     bool is_read = true;
     for (size_t number = 1; is_read && fgets(line, sizeof line, file); number++)
-        is_read = add_line(users, line, failure) ||
+        is_read = add_lines(users, line, failure) ||
                   fail(failure, failure->kind, "%s:%zu: %s", path, number, failure->text);
     if (is_read && ferror(file))
         is_read = fail(failure, FAILURE_INVALID, "cannot read %s: %s", path, strerror(errno));

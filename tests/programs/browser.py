@@ -1,7 +1,6 @@
 """Headless Chromium, driven over its debugging pipe. It can resolve no name."""
 import base64
 import json
-import os
 import select
 import socket
 import subprocess

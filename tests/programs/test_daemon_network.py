@@ -21,7 +21,7 @@ def allotd(*words, **options):
 def guarded(sandbox, make_daemon, free_port):
     """A daemon with a users file, as Windows would save it, and `address` on loopback."""
     users = sandbox / "users"
-    users.write_text(f"\ufeff# staff\r\nann {HASH}\r\n\r\n bob\t{HASH} # new\r\nops {HASH} Admin")
+    users.write_text(f"\ufeff# staff\r\nann {HASH}\r\n\r\n bob\t{HASH} # new\rops {HASH} Admin")
     port = free_port()
     daemon = make_daemon("--users", users, "--listen", f"tcp://127.0.0.1:{port}")
     daemon.tcp = ("127.0.0.1", port)

@@ -35,7 +35,8 @@ def test_every_event_is_there_with_its_cause(cli):
         ("ended", "failed", ["gpu/1"]), ("drained", None, ["gpu/1"]), ("undrained", None, None)]
     assert log[1]["claims"][0]["count"] == "all" and log[2]["claims"][0]["group"] == "llama"
     assert (log[1]["command"], log[6]["command"], log[6]["owner"]) == (None, "./later", "ann")
-    assert log[6]["held_us"] == log[6]["time_us"] - log[1]["time_us"] >= log[3]["waited_us"] >= 20000
+    assert log[6]["held_us"] == log[6]["time_us"] - log[1]["time_us"]
+    assert log[6]["held_us"] >= log[3]["waited_us"] >= 20000
     assert events(cli, "-n 2") == log[-2:] and events(cli, "-n 0") == []
     assert events(cli, "gpu/0") == log[1:2] and events(cli, f"-n 1 {held}") == log[7:8]
     lines = cli("log").splitlines()
@@ -43,7 +44,7 @@ def test_every_event_is_there_with_its_cause(cli):
     assert "drained   gpu/1: ann" in lines[7]
 
 
-def test_follow_prints_each_event_once(cli):
+def test_follow_prints_each_event_once_and_outlasts_a_restart(cli):
     client = cli.daemon.connect()
     follower = cli.start("log --follow --json -n 1")
     assert json.loads(follower.line())["event"] == "started"
@@ -51,6 +52,10 @@ def test_follow_prints_each_event_once(cli):
         use(client, "CLAIM", name)
     seen = [json.loads(follower.line()) for _ in range(600)]
     assert [event["got"] for event in seen] == [[str(name // 2)] for name in range(600)]
+    cli.daemon.stop()
+    assert "trying again" in follower.stderr.readline()
+    cli.daemon.start()
+    assert json.loads(follower.line())["event"] == "started"
 
 
 def test_the_oldest_events_make_room_and_a_reader_is_told(make_daemon):

@@ -193,6 +193,27 @@ TEST(a_group_waits_for_its_set_up)
     assert_false(allot_needs_setup(first) || allot_needs_setup(second));
 }
 
+TEST(a_waiter_can_ask_why_and_the_log_goes_on_from_a_cursor)
+{
+    char *text;
+    acquire(ann, LOCK("db"), OPTIONS(.owner = "the-migration"));
+    EXPECT(ALLOT_OK, allot_why(bob, allot_id(queue_for(bob, LOCK("db"), NULL)), &text));
+    assert_ptr_equal(strstr(text, "waiting for db, held "), text);
+    assert_non_null(strstr(text, "the-migration"));
+    allot_free(text);
+    EXPECT(ALLOT_INVALID, allot_why(bob, NULL, &text));
+
+    if (strncmp(address, "memory:", strlen("memory:")) == 0) {
+        EXPECT(ALLOT_INVALID, allot_log_json(bob, NULL, &text));
+        return;
+    }
+    for (int has_cursor = 0; has_cursor <= 1; has_cursor++) {
+        EXPECT(ALLOT_OK, allot_log_json(bob, has_cursor ? "1" : NULL, &text));
+        assert_int_equal(strstr(text, "\"started\"") == NULL, has_cursor);
+        allot_free(text);
+    }
+}
+
 TEST(a_failure_drains)
 {
     allot_options draining = {.flags = ALLOT_DRAIN_ON_FAIL};
@@ -364,6 +385,7 @@ static int run_all(const char *transport, const char *at, const char *admins_at)
         CASE(a_lease_can_be_left_and_picked_up_by_its_id),
         CASE(a_min_outlasts_the_release_and_a_max_warns),
         CASE(a_group_waits_for_its_set_up),
+        CASE(a_waiter_can_ask_why_and_the_log_goes_on_from_a_cursor),
         CASE(a_failure_drains),
         CASE(the_descriptor_tells_of_news_with_or_without_the_thread),
         CASE(threads_exclude_one_another),

@@ -66,9 +66,9 @@ bool why_share(struct call *call)
     return call_reply_report(call, &out);
 }
 
-static char standing_of(const struct share *share)
+static int standing_of(const struct share *share)
 {
-    return share && share->content.length ? *share->content.bytes : '\0';
+    return share && share->content.length ? (unsigned char)*share->content.bytes : 0;
 }
 
 bool why_merge(struct connection *connection, const struct share *shares, size_t count,

@@ -64,9 +64,10 @@ static void adopt_newcomers(struct http *http)
 static void review(struct alarm *alarm)
 {
     struct http *http = CONTAINER(alarm, struct http, review);
-    adopt_newcomers(http);
+    const struct visitor *oldest = LIST_HEAD_OF(&http->visitors, struct visitor, link);
     if (http->visitor_count > MOST_VISITORS)
-        evhttp_connection_free(LIST_HEAD_OF(&http->visitors, struct visitor, link)->connection);
+        evhttp_connection_free(oldest->connection); /* only the newest is not yet adopted */
+    adopt_newcomers(http);
     set_accepting(http, true);
 }
 
