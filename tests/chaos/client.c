@@ -81,6 +81,14 @@ static bool succeeded(allot_status status)
     return status == ALLOT_OK;
 }
 
+static void note_promise(const struct actor *actor)
+{
+    int64_t time_us = now_us();
+    uint64_t left_ms = allot_left_ms(actor->hold);
+    if (left_ms && left_ms != UINT64_MAX)
+        append(actor, "history", time_us + (int64_t)left_ms * 1000, "promised");
+}
+
 /* The time is read first: if the hold is good afterwards, it was good then. */
 static bool step(struct actor *actor)
 {
@@ -92,6 +100,8 @@ static bool step(struct actor *actor)
     }
     bool is_good = !actor->hold || succeeded(allot_check(actor->hold));
     append(actor, "history", time_us, "%s", is_good ? "good" : "lost");
+    if (is_good && actor->hold)
+        note_promise(actor);
     return is_good;
 }
 
@@ -146,6 +156,7 @@ static void hold_once(struct actor *actor, const char *request, long for_ms)
     for (size_t i = 0; i < MOST_NAMES; i++)
         actor->got[i] = allot_got(actor->hold, i);
     work(actor, for_ms);
+    append(actor, "history", now_us(), "releasing");
     succeeded(allot_release(actor->hold));
 }
 

@@ -72,6 +72,10 @@ CRASH = ["15 driver stopping", "16 driver stopped"]
     (hold("A", "x", 2, 10) + hold("B", "x", 1, 30, asked=20), "", {"token"}),
     (hold("A", "x", 1, 10, 20) + hold("B", "x", 2, 30, 40), "40 B 2\n20 A 1", {"row"}),
     (hold("A", "x", 1, 10, 20) + hold("B", "x", 2, 30, 40), "40 B 2\n25 A 1", set()),
+    (hold("A", "x", 1, 10, 20, ttl=5) + ["35 A promised"] + hold("B", "x", 2, 30, 40), "",
+     {"overlap", "token"}),
+    (hold("A", "x", 1, 10, 20, ttl=5) + ["35 A promised", "25 A releasing"]
+     + hold("B", "x", 2, 30, 40), "", set()),
     # Frozen through a grace period of 100: excused for as long again, unless it has a lease.
     (CRASH + hold("A", "x", 1, 10, 12, 200, 210) + hold("B", "x", 2, 150, 160), "", set()),
     (CRASH + hold("A", "x", 1, 10, 12, 200, 210, 320) + hold("B", "x", 2, 150, 160), "",

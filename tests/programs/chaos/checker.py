@@ -50,7 +50,7 @@ class Checker:
         for time_us, hold in rows:
             if top := self._outranking(tops, name, hold):
                 self.fenced_rows += 1
-                if time_us <= (hold.sure_until_us or 0):
+                if time_us <= (hold.checked_until_us or 0):
                     yield f"row out of order in {name}: {hold} wrote after {top}"
             self._raise_top(tops, name, hold)
 

@@ -4,6 +4,8 @@
     granted TOKEN NAME...   some time after its grant
     thawed                  the client was frozen meanwhile, so the grant may be much older
     good, lost              what the library said of the hold, asked at this time or later
+    promised                the library said that it cannot be handed on before this time
+    releasing               just before its release
     leased ID               a long lease was acknowledged, and is left in force
     stopping, stopped       just before a daemon is killed or stopped, and once it has gone
 """
@@ -31,6 +33,9 @@ class Hold:
     good_us: list = dataclasses.field(default_factory=list)
     is_lost: bool = False
     was_frozen: bool = False
+    promised_us: int = 0
+    releasing_us: float = math.inf
+    checked_until_us: int = None  # its holder found it good then, if ever
     sure_until_us: int = None  # it was held from granted_us until then, if ever
 
     def __str__(self):
@@ -56,7 +61,10 @@ class History:
         self.holds = [hold for hold in self.requests.values() if hold.token]
         for hold in self.holds:
             hold.is_lease |= holders_heed_silence  # then every hold has an end on its own clock
-            hold.sure_until_us = self._last_promise(hold)
+            hold.sure_until_us = hold.checked_until_us = self._last_check(hold)
+            if hold.is_lease and hold.promised_us:
+                promised_us = min(hold.promised_us, hold.releasing_us)
+                hold.sure_until_us = max(hold.checked_until_us, promised_us)
 
     def rows(self):
         """For each name, the (time, hold) of its file's rows, in the order that they landed."""
@@ -67,8 +75,8 @@ class History:
 
     def outlived_a_daemon(self, hold):
         crash = bisect.bisect(self.stopping_us, hold.granted_us)
-        return (hold.sure_until_us and not hold.is_lost and crash < len(self.stopped_us)
-                and self.stopped_us[crash] < hold.sure_until_us)
+        return (hold.checked_until_us and not hold.is_lost and crash < len(self.stopped_us)
+                and self.stopped_us[crash] < hold.checked_until_us)
 
     def _note(self, time_us, who, event, words):
         if event == "asked":
@@ -77,6 +85,10 @@ class History:
             self.requests[who].grant(time_us, words[0], words[1:])
         elif event == "good":
             self.requests[who].good_us.append(time_us)
+        elif event == "promised":
+            self.requests[who].promised_us = max(self.requests[who].promised_us, time_us)
+        elif event == "releasing":
+            self.requests[who].releasing_us = time_us
         elif event == "thawed":
             self.requests[who].was_frozen = True
         elif event == "lost":
@@ -86,7 +98,7 @@ class History:
         else:
             {"stopping": self.stopping_us, "stopped": self.stopped_us}[event].append(time_us)
 
-    def _last_promise(self, hold):
+    def _last_check(self, hold):
         """The last time that the hold was called good, but for the one excuse that there is.
 
         With no lease, a holder counts the grace period from when it notices that its daemon has
