@@ -11,6 +11,8 @@ struct list {
     struct list_link *first;
 };
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot see that a removed link is out of reach. */
+
 static inline bool list_is_linked(const struct list_link *link)
 {
     return link->previous != NULL;
@@ -77,6 +79,8 @@ static inline void list_clear(struct list *list)
     while (list->first)
         list_pop(list);
 }
+
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 #define LIST_HEAD_OF(list, type, member) CONTAINER((list)->first, type, member)
 #define LIST_POP(list, type, member) CONTAINER(list_pop(list), type, member)

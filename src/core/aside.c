@@ -54,8 +54,9 @@ bool aside_is_in_order(const struct waiter *waiter)
 static void pin(struct place *place, size_t index, struct resource *lock)
 {
     struct list *pins = &lock->detail->queue.pins;
-    if (pool_of(lock) && !pins->first)
-        pool_of(lock)->detail->queue.set_aside++;
+    struct resource *pool = pool_of(lock);
+    if (pool && !pins->first)
+        pool->detail->queue.set_aside++;
     struct pin *behind = first_pin_behind(place->waiter, lock);
     place->pins[index] = (struct pin){.place = place, .lock = lock};
     list_insert(pins, &place->pins[index].among_pins, behind ? &behind->among_pins : NULL);

@@ -162,6 +162,7 @@ static void name_cycle(struct arbiter *arbiter, struct waiter *victim, struct fa
         at = edge.next;
         fail_more(failure, at == victim ? ", which its own outer hold has" : ", held by ");
         if (at != victim) {
+            INVARIANT(edge.share);
             client_describe(edge.share->request, failure);
             fail_more(failure, ", who");
         }

@@ -131,6 +131,7 @@ static struct request *from_parts(struct split *split)
 {
     struct part *parts = (struct part *)split->parts.bytes;
     size_t count = split->parts.length / sizeof *parts;
+    INVARIANT(parts);
     qsort(parts, count, sizeof *parts, in_claim_order);
     struct request *made = memory_allocate(sizeof *made + count * sizeof *made->claims);
     if (!made)

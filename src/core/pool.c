@@ -6,6 +6,15 @@
 
 /* ---- Building ---- */
 
+static void free_memory(struct pool *pool)
+{
+    free(pool->members);
+    free(pool->listings_of);
+    free(pool->listings);
+    free(pool->shelves);
+    free(pool);
+}
+
 struct pool *pool_create(size_t member_count, size_t label_count)
 {
     struct pool *pool = memory_zeroed(sizeof *pool);
@@ -16,7 +25,7 @@ struct pool *pool_create(size_t member_count, size_t label_count)
     pool->listings = memory_allocate((member_count + label_count) * sizeof *pool->listings);
     if (pool->members && pool->listings_of && pool->listings)
         return pool;
-    pool_free(NULL, pool);
+    free_memory(pool);
     return NULL;
 }
 
@@ -121,11 +130,7 @@ void pool_free(struct arbiter *arbiter, struct pool *pool)
         symbol_drop(arbiter, pool->listings[i].label);
     for (size_t i = 0; i < pool->member_count; i++)
         resource_drop(arbiter, pool->members[i]);
-    free(pool->members);
-    free(pool->listings_of);
-    free(pool->listings);
-    free(pool->shelves);
-    free(pool);
+    free_memory(pool);
 }
 
 /* ---- Filing ---- */

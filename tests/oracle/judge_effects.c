@@ -265,7 +265,7 @@ static bool is_rightly_refused(struct model *model, struct entry *waiter,
 static void judge_refusal(struct model *model, struct entry *waiter, const struct effect *effect)
 {
     trace(model, "  refused #%" PRIu64 ": %s: %s", waiter->id, cause_name(effect->cause),
-          effect->failure ? effect->failure->text : "");
+          effect->failure->text);
     REQUIRE(model, waiter->state == WAITER && is_rightly_refused(model, waiter, effect),
             "#%" PRIu64 " is wrongly refused as %s", waiter->id, cause_name(effect->cause));
     retire(model, waiter);

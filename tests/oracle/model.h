@@ -178,7 +178,7 @@ entry_set perhaps_stuck(struct model *model);
 
 /* ---- The judge. A broken promise ends the process through convict(). ---- */
 
-void judge_effect(void *model, const struct effect *effect);
+void judge_effect(void *context, const struct effect *effect);
 void judge_state(struct model *model);
 void judge_tick(struct model *model);
 

@@ -141,7 +141,7 @@ static uint64_t submit(struct call *call, const struct request_spec *spec)
 
 static bool ask(struct call *call)
 {
-    struct claim_spec *parsed[MOST_WORDS], claims[MOST_WORDS];
+    struct claim_spec *parsed[MOST_WORDS] = {0}, claims[MOST_WORDS];
     for (size_t i = 1; i < call->word_count; i++) {
         parsed[i] = claim_parse(call->words[i], NULL);
         INVARIANT(parsed[i]);

@@ -203,11 +203,9 @@ static void attempt(struct lane *lane)
     fail(&lane->failure, FAILURE_UNAVAILABLE, "no answer in %s",
          duration_brief(patience_us(lane)).text);
     end_in(lane, patience_us(lane));
-    bool is_made =
-        lane->body && dial(lane) &&
-        (lane->is_logging_in ? make_request(lane, "/v3/auth/authenticate", gateway->access.login)
-                             : make_request(lane, lane->path, lane->body));
-    if (!is_made) {
+    const char *path = lane->is_logging_in ? "/v3/auth/authenticate" : lane->path;
+    const char *body = lane->is_logging_in ? gateway->access.login : lane->body;
+    if (!lane->body || !body || !dial(lane) || !make_request(lane, path, body)) {
         fail(&lane->failure, FAILURE_UNAVAILABLE, "out of memory or descriptors");
         end_in(lane, 0);
     }

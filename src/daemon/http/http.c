@@ -112,15 +112,21 @@ static void on_accept_failed(struct evconnlistener *listener, void *evhttp)
     pause_accepting(the_http, REST_US); /* or the loop would spin */
 }
 
+static struct visitor *visitor_on(struct http *http, const struct evhttp_connection *connection)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a visitor that is freed has left the list. */
+    LIST_EACH (visitor, &http->visitors, struct visitor, link)
+        if (visitor->connection == connection)
+            return visitor;
+    return NULL;
+}
+
 static void on_request(struct evhttp_request *request, void *context)
 {
     struct http *http = context;
     server_begin(http->server);
     adopt_newcomers(http);
-    struct visitor *asker = NULL;
-    LIST_EACH (visitor, &http->visitors, struct visitor, link)
-        if (visitor->connection == evhttp_request_get_connection(request))
-            asker = visitor;
+    struct visitor *asker = visitor_on(http, evhttp_request_get_connection(request));
     if (asker) {
         list_remove(&http->visitors, &asker->link);
         list_append(&http->visitors, &asker->link);

@@ -20,6 +20,7 @@ static uint64_t hash_name(const struct table *table, const char *name)
 
 static uint64_t hash_meter(const struct table *table, const struct table_link *link)
 {
+    INVARIANT(link);
     return hash_name(table, CONTAINER(link, struct meter, by_name)->name);
 }
 
