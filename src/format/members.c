@@ -8,6 +8,8 @@
 #include "format/claim.h"
 #include "format/number.h"
 
+#define DIGITS "0123456789"
+
 enum {
     LONGEST_RANGE_END = 16, /* digits */
     SHORTEST_WRITTEN_RANGE = 9,
@@ -104,13 +106,32 @@ static bool add_member(struct roll *roll, struct member_definition member)
     return !roll->members.failed || fail_memory(failure);
 }
 
+/* Such as "0 1 2", 0..3 or gpu0-gpu3, which would make a pool of one. */
+static bool looks_like_several(const char *name)
+{
+    size_t stem = strcspn(name, DIGITS), first_end = stem + strspn(name + stem, DIGITS);
+    const char *last = name + first_end;
+    if (stem && *last == '-' && strncmp(last + 1, name, stem) == 0)
+        last += 1 + stem;
+    else if (strncmp(last, "..", 2) == 0)
+        last += 2;
+    else
+        return strchr(name, ' ');
+    return strchr(name, ' ') || (*last && !last[strspn(last, DIGITS)]);
+}
+
 /* Adds FIRST-LAST, as wide as FIRST (01-16), or else the one member of that name. */
 static bool add_range(struct roll *roll, struct member_definition member)
 {
     char first_text[LONGEST_RANGE_END + 1], last_text[LONGEST_RANGE_END + 1], extra;
     uint64_t first, last;
     if (sscanf(member.name, "%16[0-9] - %16[0-9]%c", first_text, last_text, &extra) != 2)
-        return add_member(roll, member);
+        return looks_like_several(member.name)
+                   ? fail(roll->reading->failure, FAILURE_INVALID,
+                          "\"%.64s\" would be one member; write several as a,b,c or 0-3, or one so "
+                          "named in a file's list",
+                          member.name)
+                   : add_member(roll, member);
     if (!number_parse(first_text, &first, roll->reading->failure) ||
         !number_parse(last_text, &last, roll->reading->failure))
         return false;

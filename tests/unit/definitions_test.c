@@ -150,6 +150,9 @@ TEST(names_the_line_and_the_cause)
     assert_refused("resources:\n  a: {max: soon}", "lab.yaml:2: max: \"soon\" is not a duration");
     assert_refused("resources:\n  a: {members: []}", "at least one member");
     assert_refused("resources:\n  a: {members: 9-1}", "runs backwards");
+    assert_refused("resources:\n  a: {members: 0 1 2}", "would be one member");
+    assert_refused("resources:\n  a: {members: 0..3}", "would be one member");
+    assert_refused("resources:\n  a: {members: pi-1-pi-4}", "would be one member");
     assert_refused("resources:\n  a: {members: 'a[x'}", "labels follow a member in brackets");
     assert_refused("resources:\n  a: {members: [x, x]}", "lab.yaml:2: pool a lists member x twice");
     assert_refused("resources:\n  a:\n    members:\n      x:\n      y: {env: {A-B: c}}",
