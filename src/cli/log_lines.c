@@ -97,14 +97,18 @@ static void add_cell(struct buffer *out, const char *text)
     buffer_free(&plain);
 }
 
-/* Of names or claims, with spaces between and a backslash before any space within. */
+/* Of names or claims, with spaces between. A backslash goes before any space within, and before
+ * what would end a name. */
 static void add_list_cell(struct buffer *out, json_t *list)
 {
     struct buffer cell = {0}, word = {0};
     for (size_t i = 0; i < json_array_size(list); i++) {
-        status_add_entry(&word, json_array_get(list, i));
+        json_t *entry = json_array_get(list, i);
+        const char *name = json_string_value(entry) ?: field_text(entry, "name");
+        status_add_entry(&word, entry);
         buffer_add_text(&cell, i ? " " : "");
-        add_escaped(&cell, buffer_text(&word), " \\", '\\');
+        add_escaped(&cell, name, " \\[]=@", '\\');
+        add_escaped(&cell, word.failed ? "" : buffer_text(&word) + strlen(name), " \\", '\\');
         out->failed |= word.failed || cell.failed;
         buffer_truncate(&word, 0);
     }

@@ -8,6 +8,9 @@
 #include "sim/replay/cells.h"
 #include "sim/replay/sheet.h"
 
+#define SPACES " \t\n"
+#define NAME_ENDS "[]=@"
+
 /* So that no sum of a trace's times can overflow. */
 #define MOST_WORK_US (INT64_MAX / 4)
 
@@ -140,14 +143,26 @@ static char *expand(struct reading *reading, enum field field, const struct shee
     return value->failed ? NULL : value->bytes;
 }
 
+/* Copies up to the first of `ends` that has no backslash before it, and returns that place. */
+static const char *add_unescaped(struct buffer *out, const char *text, const char *ends,
+                                 const char *masked)
+{
+    for (; *text && !strchr(ends, *text); text++) {
+        text += text[0] == '\\' && text[1];
+        buffer_add(out, strchr(masked, *text) ? "_" : text, 1);
+    }
+    return text;
+}
+
+/* Each is kept as its name, and then its short form with a name that the form can spell. */
 static bool add_claims(struct trace *trace, struct job *job, const char *text,
                        struct failure *failure)
 {
-    for (text += strspn(text, " \t\n"); *text; text += strspn(text, " \t\n")) {
-        for (; *text && !strchr(" \t\n", *text); text++) {
-            text += text[0] == '\\' && text[1];
-            buffer_add(&trace->texts, text, 1);
-        }
+    for (text += strspn(text, SPACES); *text; text += strspn(text, SPACES)) {
+        add_unescaped(&trace->texts, text, SPACES NAME_ENDS, "");
+        buffer_add(&trace->texts, "", 1);
+        text = add_unescaped(&trace->texts, text, SPACES NAME_ENDS, NAME_ENDS);
+        text = add_unescaped(&trace->texts, text, SPACES, "");
         buffer_add(&trace->texts, "", 1);
         if (++job->claim_count > MOST_CLAIMS)
             return fail(failure, FAILURE_LIMIT, "a request is limited to %d claims", MOST_CLAIMS);
@@ -270,10 +285,12 @@ bool job_claims_parse(const struct trace *trace, const struct job *job, struct j
 {
     const char *text = job_kind(trace, job);
     for (claims->count = 0; claims->count < job->claim_count; claims->count++) {
-        text += strlen(text) + 1;
+        const char *name = text + strlen(text) + 1;
+        text = name + strlen(name) + 1;
         struct claim_spec *claim = claim_parse(text, failure);
         if (!claim)
             return false;
+        claim->name = name;
         claims->blocks[claims->count] = claim;
         claims->specs[claims->count] = *claim;
     }
