@@ -1,6 +1,7 @@
 #include "cli/asking.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -26,6 +27,11 @@ static bool add_claim(struct buffer *specs, struct claim_spec *spec, struct fail
 
 static bool read_claim(const char *text, void *specs, struct failure *failure)
 {
+    /* A word processor makes these of - and --, and the option would pass for a lock. */
+    if (strncmp(text, "\u2013", 3) == 0 || strncmp(text, "\u2014", 3) == 0)
+        return fail(failure, FAILURE_INVALID,
+                    "\"%.64s\" starts with a long dash; type - or --, or name a lock with --lock",
+                    text);
     struct claim_spec *spec = claim_parse(text, failure);
     return spec && add_claim(specs, spec, failure);
 }
@@ -38,6 +44,11 @@ static bool read_lock(const char *name, void *specs, struct failure *failure)
     if (spec)
         spec->name = name;
     return add_claim(specs, spec, failure);
+}
+
+bool asking_add_claim(struct asking *asking, const char *text, struct failure *failure)
+{
+    return read_claim(text, &asking->specs, failure);
 }
 
 bool asking_add_name(struct asking *asking, const char *name, struct failure *failure)
@@ -115,11 +126,10 @@ bool asking_parse(struct call *call, struct asking *asking, struct option_table 
         .table_count = COUNT_OF(tables),
         .read_operand = read_claim,
         .operands = &asking->specs,
-        .ends_at_dashes = rest != NULL,
+        .ends_at_dashes = true,
     };
     bool is_read = call_parse_line(call, &line);
-    if (rest)
-        *rest = line.rest;
+    *rest = line.rest;
     return is_read;
 }
 
@@ -218,8 +228,10 @@ static allot_hold *wait_for_grant(struct wait *wait)
             call_check(wait->call, status);
 
         /* $ALLOT_HOLD may have outlived its hold, or be another daemon's. */
-        bool is_stale =
-            status == ALLOT_NOHOLD && wait->options.parent && !wait->asking->options.parent;
+        bool is_inherited = wait->options.parent && !wait->asking->options.parent;
+        bool is_stale = is_inherited && status == ALLOT_NOHOLD;
+        if (is_inherited && status == ALLOT_DENIED)
+            fail_more(&wait->call->failure, "; to ask from outside that hold, unset ALLOT_HOLD");
         if (status != ALLOT_WAITING && !is_stale)
             return hold;
         if (is_stale)

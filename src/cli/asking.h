@@ -18,11 +18,12 @@ struct asking {
 struct asking asking_defaults(void);
 void asking_free(struct asking *asking);
 
-/* Reads the options for waiting, the claims, and the command's `own` options. With `rest`, what
- * follows -- is left there. */
+/* Reads the options for waiting, the claims, and the command's `own` options. What follows
+ * -- is left in `rest`, which is NULL without one. */
 bool asking_parse(struct call *call, struct asking *asking, struct option_table own, char ***rest);
 
-/* Adds a claim, as --lock does. The name is not copied. */
+/* Add a claim in the short form, or as --lock does. The name is not copied. */
+bool asking_add_claim(struct asking *asking, const char *text, struct failure *failure);
 bool asking_add_name(struct asking *asking, const char *name, struct failure *failure);
 
 size_t asking_claim_count(const struct asking *asking);

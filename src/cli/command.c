@@ -107,6 +107,7 @@ json_t *call_for_json(struct call *call, const char *const *words, size_t count)
     char *text = NULL;
     if (!call_check(call, allot_command(call->client, words, count, &text)))
         return NULL;
+    call->is_cut_off = false;
     json_error_t error;
     json_t *reply = json_loads(text, JSON_DECODE_ANY, &error);
     allot_free(text);
@@ -114,6 +115,17 @@ json_t *call_for_json(struct call *call, const char *const *words, size_t count)
         fail(&call->failure, FAILURE_UNAVAILABLE, "cannot read the daemon's reply to %s: %s",
              words[0], error.text);
     return reply;
+}
+
+bool call_outlast(struct call *call)
+{
+    if (call->failure.kind != FAILURE_UNAVAILABLE)
+        return false;
+    if (!call->is_cut_off)
+        say("%s; trying again", call->failure.text);
+    call->is_cut_off = true;
+    call->failure.kind = FAILURE_NONE;
+    return true;
 }
 
 int call_exit_status(const struct call *call)

@@ -28,6 +28,7 @@ struct call {
     bool is_quiet;   /* the failure goes unreported */
     int exit_status; /* EXIT_UNSET: what the failure calls for, or 0 */
     int exit_signal; /* if set, the process dies of it instead */
+    bool is_cut_off; /* call_outlast() has said so, and no reply has come since */
 };
 
 struct command {
@@ -59,6 +60,10 @@ bool call_check(struct call *call, allot_status status);
 
 /* Sends a command of the protocol, and returns its reply as a new reference, or NULL. */
 json_t *call_for_json(struct call *call, const char *const *words, size_t count);
+
+/* For a command that keeps looking: forgives the failure if it is only that the daemon has gone,
+ * since that may be restarting. It says so once. */
+bool call_outlast(struct call *call);
 
 /* What the process would exit with now. */
 int call_exit_status(const struct call *call);

@@ -1,4 +1,6 @@
 /* allot define, undefine, apply and export */
+#include <string.h>
+
 #include "base/memory.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -44,9 +46,14 @@ static bool define(struct call *call)
     for (size_t i = 0; i < key_count; i++)
         if (values[i])
             pairs[pair_count++] = (struct variable){rows[i].name, values[i]};
+    const char *name = call->operands.words[0];
+    if (!pair_count && strchr(name, '='))
+        return fail(&call->failure, FAILURE_INVALID,
+                    "that would be one lock called %.64s; for a counter or a pool, write: allot "
+                    "define NAME --units 64, or --members 0-3",
+                    name);
     struct definitions definitions;
-    return definitions_from_pairs(call->operands.words[0], pairs, pair_count, &definitions,
-                                  &call->failure) &&
+    return definitions_from_pairs(name, pairs, pair_count, &definitions, &call->failure) &&
            send_definitions(call, &definitions, false);
 }
 
@@ -128,7 +135,7 @@ const struct command apply_command = {
                "      members:\n"
                "        pi-1: {labels: [arm64, wifi], env: {SERIAL: /dev/ttyUSB0}}\n",
     .examples = "  allot apply lab.yaml\n"
-                "  allot export | allot apply --prune --server tls://spare:7411 -\n",
+                "  allot export | allot apply --prune --server tls://spare:7420 -\n",
 };
 
 static bool export(struct call *call)

@@ -1,5 +1,6 @@
 #include "cli/grid.h"
 
+#include <locale.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -26,6 +27,8 @@ static size_t width_of(const char *text)
 
 void grid_end_cell(struct grid *grid)
 {
+    if (!grid->cell_count)
+        setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names, which are UTF-8 in any locale */
     size_t column = grid->cell_count % grid->column_count, start = grid->cells.length;
     text_add_plain(&grid->cells, buffer_text(&grid->cell));
     size_t width = width_of(buffer_text(&grid->cells) + start);

@@ -38,8 +38,7 @@ static bool set_assignment(const char *assignment)
     return is_set;
 }
 
-/* So that a nested run finds the daemon that has the hold, from any working folder. */
-static bool pin_daemon(const struct call *call)
+bool holding_pin_daemon(const struct call *call)
 {
     if (call->server)
         return setenv("ALLOT_SERVER", call->server, 1) == 0;
@@ -60,7 +59,7 @@ bool holding_set_variables(struct call *call, allot_hold *hold)
 
     bool is_set = !got.failed && setenv("ALLOT_GOT", buffer_text(&got), 1) == 0 &&
                   setenv("ALLOT_HOLD", allot_id(hold), 1) == 0 &&
-                  setenv("ALLOT_TOKEN", token, 1) == 0 && pin_daemon(call);
+                  setenv("ALLOT_TOKEN", token, 1) == 0 && holding_pin_daemon(call);
     for (size_t i = 0; is_set && allot_env(hold, i); i++)
         is_set = set_assignment(allot_env(hold, i));
     buffer_free(&got);
@@ -115,13 +114,8 @@ static void explain_end(struct holding *holding, enum job_end end)
     holding->call->exit_status = warning == ALLOT_OVERRUN ? EXIT_OVERRUN : EXIT_NO_HOLD;
 }
 
-bool holding_run(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job)
-{
-    return holding_run_with(call, keeper, hold, job, NULL);
-}
-
-bool holding_run_with(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
-                      const struct more_holds *more)
+bool holding_run(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
+                 const struct more_holds *more)
 {
     struct holding holding = {call, hold, more, .culprit = hold};
     job.check_cover = check_cover;

@@ -14,12 +14,11 @@ uint64_t holding_margin_ms(int64_t kill_after_us, int64_t ttl_us);
 /* $ALLOT_HOLD, if the client's daemon has that hold; else NULL. */
 const char *holding_find_enclosing(allot_client *client);
 
-/* Puts the hold's variables in this process's environment. */
-bool holding_set_variables(struct call *call, allot_hold *hold);
+/* So that a nested run finds the daemon that has the hold, from any working folder. */
+bool holding_pin_daemon(const struct call *call);
 
-/* Runs `job`, whose cover is filled in here. Returns whether it succeeded; the call gets its exit
- * status, and a failure if it did not run to its own end. */
-bool holding_run(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job);
+/* Puts the hold's variables in this process's environment, and pins the daemon. */
+bool holding_set_variables(struct call *call, allot_hold *hold);
 
 /* Further holds of the same client, which come and go while a job runs. */
 struct more_holds {
@@ -30,5 +29,7 @@ struct more_holds {
     int descriptor;
 };
 
-bool holding_run_with(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
-                      const struct more_holds *more);
+/* Runs `job`, whose cover is filled in here. Returns whether it succeeded; the call gets its exit
+ * status, and a failure if it did not run to its own end. `more` may be NULL. */
+bool holding_run(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
+                 const struct more_holds *more);

@@ -26,12 +26,26 @@ static bool take_lease(struct call *call, const struct asking *asking)
     return output_write(&out, &call->failure) && call_check(call, allot_detach(hold));
 }
 
-static bool take(struct call *call)
+/* The claims may follow --, but after some claims what follows it is meant for a command. */
+static bool parse_take(struct call *call, struct asking *asking)
 {
     static const struct option_row none[1];
+    char **rest;
+    if (!asking_parse(call, asking, (struct option_table){none, 0, NULL}, &rest))
+        return false;
+    if (rest && *rest && asking_claim_count(asking))
+        return fail(&call->failure, FAILURE_INVALID,
+                    "take runs no command; use allot run for that");
+    for (; rest && *rest; rest++)
+        if (!asking_add_claim(asking, *rest, &call->failure))
+            return false;
+    return true;
+}
+
+static bool take(struct call *call)
+{
     struct asking asking = asking_defaults();
-    bool is_taken = asking_parse(call, &asking, (struct option_table){none, 0, NULL}, NULL) &&
-                    take_lease(call, &asking);
+    bool is_taken = parse_take(call, &asking) && take_lease(call, &asking);
     asking_free(&asking);
     return is_taken;
 }

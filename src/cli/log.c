@@ -1,6 +1,5 @@
 /* allot log */
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/log_lines.h"
@@ -9,7 +8,7 @@
 #include "core/limits.h"
 
 enum {
-    POLL_US = 200000
+    POLL_MS = 200
 };
 
 #define ALL_LINES UINT64_MAX
@@ -20,7 +19,7 @@ struct reading {
     const char *subject;
 
     struct buffer cursor, out;
-    bool has_caught_up, is_cut_off;
+    bool has_caught_up;
     json_t *granted; /* for the CSV: the claims of holds that have not ended, by id */
 };
 
@@ -107,26 +106,12 @@ static json_t *ask_for_page(struct call *call, struct reading *reading)
     return call_for_json(call, (const char *[]){"LOG", "LAST", count}, 3);
 }
 
-/* A follower waits for a daemon that has gone, since it may only be restarting. */
-static bool bear_failure(struct call *call, struct reading *reading)
-{
-    if (!reading->has_caught_up || call->failure.kind != FAILURE_UNAVAILABLE)
-        return false;
-    if (!reading->is_cut_off)
-        say("%s; trying again", call->failure.text);
-    reading->is_cut_off = true;
-    call->failure = (struct failure){0};
-    call->exit_status = EXIT_UNSET;
-    return true;
-}
-
 static bool read_page(struct call *call, struct reading *reading, bool *has_more)
 {
     json_t *page = ask_for_page(call, reading), *event;
     *has_more = false;
     if (!page)
-        return bear_failure(call, reading);
-    reading->is_cut_off = false;
+        return reading->has_caught_up && call_outlast(call);
     if (field_flag(page, "gap") && reading->has_caught_up)
         say("events are missing here: the daemon has crashed, or its --history is too small");
     size_t i;
@@ -159,7 +144,8 @@ static bool read_log(struct call *call, struct reading *reading)
         if (!reading->follows)
             return true;
         reading->has_caught_up = true;
-        usleep(POLL_US);
+        if (!output_pause(POLL_MS, &call->failure))
+            return false;
     }
     return false;
 }

@@ -1,9 +1,12 @@
 #include "cli/output.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -30,6 +33,14 @@ bool output_write(struct buffer *text, struct failure *failure)
                   fail(failure, FAILURE_SYSTEM, "cannot write to stdout: %s", strerror(errno));
     buffer_free(text);
     return is_written;
+}
+
+bool output_pause(int pause_ms, struct failure *failure)
+{
+    if (poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, pause_ms) <= 0)
+        return true;
+    raise(SIGPIPE);
+    return fail(failure, FAILURE_SYSTEM, "cannot write to stdout: %s", strerror(EPIPE));
 }
 
 static int add_json_text(const char *text, size_t length, void *out)

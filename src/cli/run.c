@@ -9,6 +9,7 @@
 #include "cli/holding.h"
 #include "cli/job/front.h"
 #include "cli/jobserver.h"
+#include "cli/output.h"
 #include "cli/status_fields.h"
 
 enum {
@@ -56,6 +57,34 @@ static const struct option_row rows[] = {
 static bool has_claims(const struct run *run)
 {
     return asking_claim_count(&run->asking) > 0;
+}
+
+/* With -- forgotten, the command's own options and arguments are taken for allot's. */
+static bool parse(struct call *call, struct run *run)
+{
+    struct option_table own = {rows, COUNT_OF(rows), run};
+    if (asking_parse(call, &run->asking, own, &run->words))
+        return true;
+    char **word = call->words;
+    while (*word && strcmp(*word, "--") != 0)
+        word++;
+    if (call->failure.kind && !*word && !run->script && asking_claim_count(&run->asking) > 1)
+        fail(&call->failure, FAILURE_INVALID,
+             "put the command after --, as in: allot run db -- ls -l (%s)", call->failure.text);
+    return false;
+}
+
+/* `allot run db sh -c ...` runs the string as meant, but under a lock that all such jobs share. */
+static void point_out_claimed_shell(const struct run *run)
+{
+    static const char *const shells[] = {"sh", "bash", "dash", "ksh", "zsh"};
+    size_t count = asking_claim_count(&run->asking);
+    if (!run->script || count < 2 || run->asking.is_quiet)
+        return;
+    const char *name = asking_claim(&run->asking, count - 1)->name;
+    for (size_t i = 0; i < COUNT_OF(shells); i++)
+        if (strcmp(basename(name), shells[i]) == 0)
+            say("%s is taken for a claim; to run it, put -- before it", name);
 }
 
 static bool check_usage(const struct run *run, struct failure *failure)
@@ -136,6 +165,11 @@ static allot_hold *attach(struct call *call, const struct run *run)
 
 static allot_hold *acquire(struct call *call, struct run *run, int link)
 {
+    /* The client renews it until it closes. If it is no lease, or has ended, the request tells. */
+    allot_hold *lease;
+    if (run->lease_id)
+        allot_attach(call->client, run->lease_id, NULL, &lease);
+
     allot_options *options = &run->asking.options;
     options->parent = run->lease_id;
     options->max_ms = whole_ms(run->max_us);
@@ -162,7 +196,7 @@ static bool run_step(struct call *call, struct keeper *keeper, allot_hold *hold,
         job.words = (char *const *)words;
     struct more_holds loans;
     return (!jobserver || jobserver_start(jobserver, &loans)) &&
-           holding_run_with(call, keeper, hold, job, jobserver ? &loans : NULL);
+           holding_run(call, keeper, hold, job, jobserver ? &loans : NULL);
 }
 
 static bool set_up(struct call *call, struct keeper *keeper, allot_hold *hold, struct job job,
@@ -247,9 +281,10 @@ static bool run_job(struct call *call, struct run *run)
 static bool parse_and_run(struct call *call)
 {
     struct run run = {.asking = asking_defaults(), .kill_after_us = UNSET};
-    struct option_table own = {rows, COUNT_OF(rows), &run};
-    bool has_succeeded = asking_parse(call, &run.asking, own, &run.words) &&
-                         check_usage(&run, &call->failure) && run_job(call, &run);
+    bool is_sound = parse(call, &run) && check_usage(&run, &call->failure);
+    if (is_sound)
+        point_out_claimed_shell(&run);
+    bool has_succeeded = is_sound && run_job(call, &run);
     asking_free(&run.asking);
     return has_succeeded;
 }

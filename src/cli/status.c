@@ -1,5 +1,4 @@
 /* allot status */
-#include <locale.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -8,10 +7,9 @@
 #include "cli/output.h"
 #include "cli/status_tables.h"
 
-/* These leave no mode behind that Ctrl-C would have to undo. */
-#define CLEAR_SCREEN "\033[H\033[2J"
-#define STOP_WRAPPING "\033[?7l"
-#define WRAP_AGAIN "\033[?7h"
+enum {
+    WATCH_PERIOD_MS = 1000
+};
 
 struct look {
     bool as_json, watches;
@@ -68,13 +66,11 @@ static bool status(struct call *call)
     struct look look = {0};
     if (!call_parse(call, rows, COUNT_OF(rows), &look) || !call_connect(call, NULL))
         return false;
-    setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names, which are UTF-8 in any locale */
-    while (print_status(call, look)) {
-        if (!look.watches)
-            return true;
-        sleep(1);
-    }
-    return false;
+    bool is_shown = print_status(call, look);
+    while (is_shown && look.watches)
+        is_shown = output_pause(WATCH_PERIOD_MS, &call->failure) &&
+                   (print_status(call, look) || call_outlast(call));
+    return is_shown;
 }
 
 const struct command status_command = {

@@ -17,8 +17,6 @@
 #include "cli/job/front.h"
 #include "cli/status_fields.h"
 
-#define KILL_AFTER_US (2 * SECOND_US)
-
 enum {
     SLICE_MS = 500 /* between looks at whether the front is still there */
 };
@@ -60,7 +58,7 @@ static bool nest(struct call *call, struct step *step)
     if (*counter) {
         struct asking asking = asking_defaults();
         asking.options.parent = step->outer_id;
-        asking.options.margin_ms = holding_margin_ms(KILL_AFTER_US, 0);
+        asking.options.margin_ms = holding_margin_ms(DEFAULT_KILL_AFTER_US, 0);
         if (asking_add_name(&asking, counter, &call->failure))
             step->hold = asking_wait(call, &asking, step->keeper.link);
         asking_free(&asking);
@@ -88,8 +86,7 @@ static bool set_variables(struct call *call, const struct step *step, const char
     char turn[24];
     snprintf(turn, sizeof turn, "%" PRIu64, step->turn);
     return (setenv("ALLOT_TURN", turn, 1) == 0 && setenv("ALLOT_UNUSED", unused_path, 1) == 0 &&
-            setenv("ALLOT_HOLD", allot_id(step->hold), 1) == 0 &&
-            (!call->server || setenv("ALLOT_SERVER", call->server, 1) == 0)) ||
+            setenv("ALLOT_HOLD", allot_id(step->hold), 1) == 0 && holding_pin_daemon(call)) ||
            fail_memory(&call->failure);
 }
 
@@ -105,9 +102,9 @@ static bool run_step(struct call *call, struct step *step, bool *used_unit)
                     temporary, strerror(errno));
     snprintf(unused_path, sizeof unused_path, "%s/unused", folder);
 
-    struct job job = {step->words, FOREVER, KILL_AFTER_US, .is_last = true};
+    struct job job = {step->words, FOREVER, DEFAULT_KILL_AFTER_US, .is_last = true};
     if (set_variables(call, step, unused_path))
-        holding_run(call, &step->keeper, step->hold, job);
+        holding_run(call, &step->keeper, step->hold, job, NULL);
     *used_unit = remove(unused_path) != 0;
     rmdir(folder);
     return !call->failure.kind && !call->exit_signal;
@@ -128,7 +125,8 @@ static bool report_step(struct call *call, const struct step *step, bool used_un
 static bool take_turn(struct call *call)
 {
     struct step step = {.outer_id = getenv("ALLOT_HOLD")};
-    if (!parse(call, &step) || !front_stay_behind(&step.keeper, KILL_AFTER_US, &call->failure) ||
+    if (!parse(call, &step) ||
+        !front_stay_behind(&step.keeper, DEFAULT_KILL_AFTER_US, &call->failure) ||
         !call_connect(call,
                       &(allot_client_options){.command = step.words[0], .pid = step.keeper.front}))
         return false;

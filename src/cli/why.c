@@ -1,10 +1,12 @@
 /* allot why */
 #include "cli/why.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/text.h"
 #include "cli/output.h"
-
-#include <string.h>
+#include "format/claim.h"
 
 bool why_print(struct call *call, const char *subject)
 {
@@ -20,10 +22,28 @@ bool why_print(struct call *call, const char *subject)
     return output_write(&out, &call->failure);
 }
 
+static bool is_unknown(allot_client *client, const char *name)
+{
+    static const char verdict[] = " is not defined";
+    char *lines = NULL;
+    bool is_so = allot_why(client, name, &lines) == ALLOT_OK &&
+                 strncmp(lines, name, strlen(name)) == 0 &&
+                 strncmp(lines + strlen(name), verdict, strlen(verdict)) == 0;
+    allot_free(lines);
+    return is_so;
+}
+
+/* People paste the claim that they wait for, but a lock may also be called gpu=2. */
 static bool why(struct call *call)
 {
-    return call_parse(call, NULL, 0, NULL) && call_connect(call, NULL) &&
-           why_print(call, call->operands.words[0]);
+    if (!call_parse(call, NULL, 0, NULL) || !call_connect(call, NULL))
+        return false;
+    const char *subject = call->operands.words[0];
+    struct claim_spec *claim = strpbrk(subject, "[=@") ? claim_parse(subject, NULL) : NULL;
+    bool is_claim = claim && is_unknown(call->client, subject);
+    bool is_printed = why_print(call, is_claim ? claim->name : subject);
+    free(claim);
+    return is_printed;
 }
 
 const struct command why_command = {

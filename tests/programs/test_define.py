@@ -115,3 +115,10 @@ def test_users_text_never_reaches_a_terminal_as_escape_codes(cli):
     assert r"\x1b[2J" in cli("status")
     for line in ("status", "status --json"):
         assert cli(line).replace("\n", "").isprintable()
+
+
+def test_status_watch_outlasts_the_daemon(cli):
+    watcher = cli.start("status --watch --json")
+    watcher.line()
+    cli.daemon.stop()
+    assert "trying again" in watcher.stderr.readline()

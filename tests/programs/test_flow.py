@@ -313,7 +313,8 @@ def test_a_reader_that_has_left_ends_the_flow(cli):
     (["a: {run: []}"], "3: run: there is no command"),
     (["a: {run: x, max: soon}"], "3: max: "),
     (["ok: {run: x}"], '3: "ok" is given twice'),
-], ids=range(13))
+    (["a: {run: x, uses: {cpu: 4}}"], "3: write claims as a list"),
+], ids=range(14))
 def test_a_bad_file_is_reported_with_its_line_before_anything_runs(cli, lines, message):
     cli.daemon.connect().define(gpu={"members": [0, 1]})
     text = "\n  ".join(["tasks:", "ok: {run: touch ran}", *lines])
@@ -336,3 +337,24 @@ def test_a_deep_chain_needs_no_deep_stack(own_cli):
     assert own_cli("flow -q flow.yaml t0") == "end\n"
     path.write_text(f"tasks:\n{chain}  t20000: {{needs: t0}}\n")
     assert "and so on through 20001 tasks" in own_cli.error("flow flow.yaml")
+
+
+def test_a_task_may_delete_the_state(cli):
+    write(cli, clean={"run": "rm -r .allot"}, build={"run": "echo built", "needs": "clean"},
+          check={"run": "test -e fixed", "needs": "build", "retries": 1, "retry-after": 0})
+    assert cli("flow -q flow.yaml", status=1).startswith("built\n")
+    (cli.folder / "fixed").touch()
+    assert "1 done, 2 done earlier" in cli("flow --resume flow.yaml")
+
+
+def test_slips_are_pointed_out(cli):
+    write(cli, a={"uses": ["db cache"]})
+    assert "would overwrite" in cli.error("flow flow.yaml --trace ./flow.yaml")
+    assert '"db cache" is taken for one name' in cli.error("flow -q flow.yaml", status=0)
+
+
+def test_server_reaches_every_task_and_its_leases_fit_kill_after(make_daemon, free_port, own_cli):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    make_daemon("--listen", address).start()
+    write(own_cli, a={"run": "printenv ALLOT_SERVER"}, b={"uses": ["db"]})
+    assert own_cli("flow -q flow.yaml --kill-after 1m --server", address) == address + "\n"

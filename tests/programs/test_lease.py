@@ -134,3 +134,22 @@ def test_a_lease_and_its_job_outlast_a_crash(cli):
     cli("renew", lease)
     job.finish()
     assert the_hold(cli)["id"] == lease
+
+
+def test_claims_may_follow_two_dashes(cli):
+    assert "ALLOT_GOT='-a\nb'" in cli("env", cli("take --ttl 1m -- -a b").strip())
+
+
+def test_a_lease_is_renewed_under_a_job_that_has_claims_too(cli):
+    lease = cli("take --ttl 1h db").strip()
+
+    def end_ms():
+        hold, = (hold for hold in cli.daemon.status()["holds"] if hold["id"] == lease)
+        return hold["expires_in_ms"] + hold["held_ms"]
+
+    cli("renew --ttl 1.5s", lease)
+    job = cli.hold(f"--hold {lease} db")
+    before = end_ms()
+    wait_until(lambda: end_ms() > before + 100, "a renewal")
+    job.finish()
+    assert not cli.is_free("db")

@@ -2,10 +2,11 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 
 from harness import BUILD
-from resp_client import encode
+from resp_client import PATIENCE_S, encode
 
 
 def events(cli, options=""):
@@ -112,3 +113,23 @@ def test_a_client_that_asks_for_reports_without_pause_gets_them_all_in_order(dae
     client.socket.sendall((encode("LOG") + encode("WHY", "db") + encode("PING")) * 100)
     client.socket.shutdown(1)
     assert [client.read()[:4] for _ in range(300)] == ['{"ev', "db i", "PONG"] * 100
+
+
+def test_a_name_that_looks_like_a_claim_replays_as_itself(cli):
+    client = cli.daemon.connect()
+    for name in ("ana@example.org", "a=b", "x[1]"):
+        use(client, "CLAIM", name)
+    text = cli("log --csv")
+    assert [row["claims"] for row in csv.DictReader(io.StringIO(text))] == [
+        r"ana\@example.org", r"a\=b", r"x\[1\]"]
+    (cli.folder / "none.yaml").write_text("resources: {}")
+    words = [BUILD / "bin" / "allot-sim", "replay", "-", "--resources", "none.yaml"]
+    replay = subprocess.run(words, cwd=cli.folder, input=text, capture_output=True, text=True)
+    assert "taken for locks: ana@example.org a=b x[1]\n" in replay.stderr
+
+
+def test_a_follower_leaves_with_its_reader(cli):
+    follower = cli.start("log --follow")
+    follower.line()
+    follower.stdout.close()
+    assert follower.wait(PATIENCE_S) == -signal.SIGPIPE

@@ -24,6 +24,19 @@ def test_a_command_that_cannot_start_gives_the_hold_back(cli):
     assert cli("run -n db -- ./text") == "from a file with no interpreter line\n"
 
 
+def test_a_command_that_is_not_found_gets_the_likely_cause(cli):
+    (cli.folder / "deploy-it").write_bytes(b"#!/bin/sh\r\necho ran\r\n")
+    (cli.folder / "deploy-it").chmod(0o755)
+    assert "Windows line end" in cli.error("run db -- ./deploy-it", status=127)
+    assert "put ./ before it" in cli.error("run db -- deploy-it", status=127)
+    assert "use sh -c" in cli.error("run db -- 'make test'", status=127)
+
+
+def test_a_shell_that_is_taken_for_a_claim_is_pointed_out(cli):
+    assert "sh is taken for a claim" in cli.error("run db /bin/sh -c true", status=0)
+    assert cli.error("run db cache -c true", status=0) == ""
+
+
 def test_busy(cli):
     holder = cli.hold("db")
     assert re.match(rf"allot: db is busy, held by .*pid {holder.pid}",
@@ -108,6 +121,8 @@ def test_verbose_tells_of_the_wait_and_the_grant(cli):
     ("", "no command"),
     ("stauts", 'did you mean "status"?'),
     ("run db ./migrate", "put it after --"),
+    ("run db ls -la", "put the command after --"),
+    ("run db \u2013n -- true", "starts with a long dash"),
     ("run -- true", "no claim"),
     ("run db -c true -- true", "remove one"),
     ("run db --wiat 1 -- true", "did you mean --wait?"),
@@ -122,6 +137,9 @@ def test_verbose_tells_of_the_wait_and_the_grant(cli):
     ("run 'a\033[2J]' -- true", r"a\x1b[2J"),
     ("run db --server memory:x -- true", "only for threads of one program"),
     ("take db", "needs --ttl"),
+    ("take --ttl 1h db -- make test", "take runs no command"),
+    ("define gpu=4", "would be one lock"),
+    ("define gpu --members gpu0-gpu3", "would be one member"),
     ("release", "usage: allot release ID"),
     ("stop now", 'unexpected "now"'),
 ])

@@ -151,3 +151,11 @@ def test_a_holder_that_is_killed_drains_for_good(cli, victim):
     cli.daemon.stop()
     cli.daemon.start()
     assert "board is drained" in cli.error("run -n board -- true", status=75)
+
+
+def test_a_job_that_has_become_another_user_is_told_how_to_ask(make_daemon, free_port, own_cli):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    daemon = make_daemon("--listen", address).start()
+    inner = f"allot run --server {address} cache -- true"
+    assert "unset ALLOT_HOLD" in own_cli.error(f"run --server {daemon.address} db -- {inner}",
+                                               status=77)

@@ -120,3 +120,9 @@ def test_in_a_cluster_any_node_can_say(cluster, free_port):
     a.connect().call("RELEASE", holder)
     assert b.connect().error("WHY", holder).startswith("NOHOLD")
     assert re.search(r"^allot_cluster_messages_total [1-9]", c.connect().call("METRICS"), re.M)
+
+
+def test_a_claim_stands_for_its_resource_unless_a_lock_is_so_called(cli):
+    cli.hold("db --lock db@home")
+    assert cli("why db@read").startswith("db is held")
+    assert cli("why db@home").startswith("db@home is held")

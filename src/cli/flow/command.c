@@ -1,4 +1,7 @@
 /* allot flow */
+#include <string.h>
+#include <sys/stat.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/clock.h"
@@ -48,6 +51,13 @@ static const struct option_row rows[] = {
     {'q', "quiet", NULL, option_flag, FIELD(is_quiet), "print only failures and the tasks' output"},
 };
 
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 /* All that can be wrong with the file is found before the folder is made or waited for. */
 static bool plan(struct call *call, const struct settings *settings, struct flow *flow)
 {
@@ -64,6 +74,13 @@ static bool plan(struct call *call, const struct settings *settings, struct flow
     return true;
 }
 
+/* A flow has no --ttl, so over a network its leases grow to fit --kill-after. 0 is the default. */
+static uint64_t lease_ms(const allot_client *client, int64_t kill_after_us)
+{
+    bool is_remote = client && strncmp(allot_address(client), "unix:", strlen("unix:")) != 0;
+    return is_remote && kill_after_us > DEFAULT_KILL_AFTER_US ? whole_ms(5 * kill_after_us) : 0;
+}
+
 static bool run_tasks(struct call *call, const struct settings *settings, struct flow *flow)
 {
     flow->crew.settings = (struct worker_settings){
@@ -71,11 +88,12 @@ static bool run_tasks(struct call *call, const struct settings *settings, struct
         .options = {.struct_size = sizeof(allot_options),
                     .flags = ALLOT_PRIORITY_SET,
                     .priority = settings->priority,
+                    .ttl_ms = lease_ms(call->client, settings->kill_after_us),
                     .margin_ms = holding_margin_ms(settings->kill_after_us, 0),
                     .owner = settings->owner,
                     .parent = call->client ? holding_find_enclosing(call->client) : NULL},
         .kill_after_us = settings->kill_after_us,
-        .folder = flow->journal.folder,
+        .folder = buffer_text(&flow->journal.path),
     };
     allot_close(call->client); /* it would not survive the forks */
     call->client = NULL;
@@ -116,6 +134,9 @@ static bool parse_and_run(struct call *call)
     if (!call_parse(call, rows, COUNT_OF(rows), &settings) ||
         !name_check("owner", settings.owner, &call->failure))
         return false;
+    if (settings.trace_path && is_same_file(settings.trace_path, call->operands.words[0]))
+        return fail(&call->failure, FAILURE_INVALID,
+                    "--trace would overwrite the flow's own file; name another");
     struct flow flow = {
         .view.is_quiet = settings.is_quiet,
         .failure = &call->failure,

@@ -145,6 +145,8 @@ void flow_run(struct flow *flow)
                         flow->failure))
             break;
         read_signals(flow);
+        if (!flow->failure->kind && !journal_mend(&flow->journal, graph, flow->failure))
+            flow->is_stopping = true;
         take_reports(flow);
     }
     read_signals(flow);

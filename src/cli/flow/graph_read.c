@@ -5,6 +5,7 @@
 #include "cli/flow/lane.h"
 #include "cli/flow/script.h"
 #include "client/clock.h"
+#include "format/duration.h"
 
 #define DEFAULT_RETRY_AFTER_US SECOND_US
 
@@ -56,6 +57,12 @@ static bool read_run(struct reading *reading, json_t *node, void *field)
     return *words != NULL;
 }
 
+static bool read_pause(struct reading *reading, json_t *node, void *field)
+{
+    const char *text;
+    return schema_read_text(reading, node, &text) && duration_parse(text, field, reading->failure);
+}
+
 static bool keep_node(struct reading *reading, json_t *node, void *field)
 {
     (void)reading;
@@ -70,7 +77,7 @@ static const struct schema_key task_keys[] = {
     {.name = "needs", .read = keep_node, .offset = FIELD(needs_node)},
     {.name = "uses", .read = keep_node, .offset = FIELD(uses_node)},
     {.name = "retries", .read = schema_read_number, .offset = FIELD(retries)},
-    {.name = "retry-after", .read = schema_read_period, .offset = FIELD(retry_after_us)},
+    {.name = "retry-after", .read = read_pause, .offset = FIELD(retry_after_us)},
     {.name = "max", .read = schema_read_period, .offset = FIELD(max_us)},
     {.name = "expect", .read = schema_read_period, .offset = FIELD(expect_us)},
 };

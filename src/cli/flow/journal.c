@@ -213,6 +213,17 @@ bool journal_begin(struct journal *journal, const struct graph *graph, struct fa
             fail_folder(journal, failure));
 }
 
+bool journal_mend(struct journal *journal, const struct graph *graph, struct failure *failure)
+{
+    struct stat status;
+    if (fstat(journal->folder, &status) != 0 || status.st_nlink)
+        return true;
+    close(journal->file);
+    close(journal->folder);
+    journal->file = journal->folder = -1;
+    return journal_lock(journal, failure) && journal_begin(journal, graph, failure);
+}
+
 bool journal_add(struct journal *journal, const struct task *task, struct failure *failure)
 {
     struct buffer text = {0};

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "cli/output.h"
 #include "format/claim.h"
 
 /* ---- Reading ---- */
@@ -33,6 +34,8 @@ static bool read_claim(struct graph *graph, struct lane *lane, const char *text)
     struct claim_spec *spec = claim_parse(text, graph->reading.failure);
     if (!spec || !reading_keep(&graph->reading, spec))
         return false;
+    if (strchr(spec->name, ' '))
+        say("\"%.64s\" is taken for one name; for several claims, put commas between", spec->name);
     lane->resources[lane->claim_count] =
         table_hash_text(&graph->lanes, spec->name, strcspn(spec->name, "/"));
     lane->claims[lane->claim_count++] = (allot_claim){spec->name, spec->group, spec->labels,
@@ -80,9 +83,10 @@ struct lane *lane_for(struct graph *graph, json_t *uses)
     struct reading *reading = &graph->reading;
     const char **texts = NULL;
     size_t count = 0;
-    if (uses && !schema_read_texts(reading, uses, &texts, &count))
+    bool has_keys = json_is_object(uses) || json_is_object(json_array_get(uses, 0));
+    if (uses && !has_keys && !schema_read_texts(reading, uses, &texts, &count))
         return NULL;
-    if (count && !json_is_array(uses) && looks_like_several(texts[0])) {
+    if (has_keys || (count && !json_is_array(uses) && looks_like_several(texts[0]))) {
         reading_fail(reading, uses, "write claims as a list, as in uses: [db, cpu=4]");
         return NULL;
     }

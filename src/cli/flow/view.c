@@ -18,8 +18,6 @@
 
 #define REDRAW_US (100 * MILLISECOND_US)
 #define STALL_US SECOND_US
-#define WRAP_OFF "\033[?7l"
-#define WRAP_ON "\033[?7h"
 
 enum {
     MOST_LIVE_TASKS = 12,
@@ -147,15 +145,16 @@ static void draw_live(struct view *view, const struct crew *crew)
         most_height = SMALLER(most_height, window.ws_row - 1u);
 
     erase_live(view);
-    buffer_printf(&view->text, WRAP_OFF "[%zu/%zu] %zu running, %zu waiting", view->ended_count,
-                  view->total, count_in(crew, WORKER_RUNNING), count_in(crew, WORKER_WAITING));
+    buffer_printf(&view->text, STOP_WRAPPING "[%zu/%zu] %zu running, %zu waiting",
+                  view->ended_count, view->total, count_in(crew, WORKER_RUNNING),
+                  count_in(crew, WORKER_WAITING));
     if (view->failed_count)
         buffer_printf(&view->text, ", %zu failed", view->failed_count);
     buffer_add_text(&view->text, "\n");
     view->live_height = 1;
     list_workers(view, crew, WORKER_RUNNING, most_height);
     list_workers(view, crew, WORKER_WAITING, most_height);
-    buffer_add_text(&view->text, WRAP_ON);
+    buffer_add_text(&view->text, WRAP_AGAIN);
     view->redraw_us = clock_now_us() + REDRAW_US;
 }
 

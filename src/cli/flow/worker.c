@@ -119,7 +119,7 @@ static bool set_variables(struct serving *serving, const struct errand *errand)
     for (size_t i = 0; is_set && i < serving->environment.length / sizeof *originals; i++)
         is_set = putenv(originals[i]) == 0;
     if (!is_set || setenv("ALLOT_TASK", errand->task->name, 1) ||
-        setenv("ALLOT_ATTEMPT", attempt, 1))
+        setenv("ALLOT_ATTEMPT", attempt, 1) || !holding_pin_daemon(&serving->call))
         return fail_memory(&serving->call.failure);
     return !serving->hold || holding_set_variables(&serving->call, serving->hold);
 }
@@ -127,12 +127,12 @@ static bool set_variables(struct serving *serving, const struct errand *errand)
 /* A new file, since what an earlier attempt left running may still write to the old one. */
 static bool open_log(struct serving *serving, const struct task *task)
 {
-    struct log_name name = journal_log_name(task);
-    int folder = serving->settings->folder;
-    unlinkat(folder, name.text, 0);
-    int log = openat(folder, name.text, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
+    char path[PATH_MAX + sizeof(struct log_name)];
+    snprintf(path, sizeof path, "%s/%s", serving->settings->folder, journal_log_name(task).text);
+    unlink(path);
+    int log = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
     if (log < 0)
-        return fail(&serving->call.failure, FAILURE_STORE, "cannot make %s: %s", name.text,
+        return fail(&serving->call.failure, FAILURE_STORE, "cannot make %s: %s", path,
                     strerror(errno));
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
@@ -174,7 +174,7 @@ static void run(struct serving *serving, const struct errand *errand)
     };
     bool is_ready = set_variables(serving, errand) && open_log(serving, task);
     if (is_ready && serving->hold)
-        holding_run(&serving->call, &serving->keeper, serving->hold, job);
+        holding_run(&serving->call, &serving->keeper, serving->hold, job, NULL);
     else if (is_ready)
         run_without_claims(serving, job);
 

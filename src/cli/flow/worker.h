@@ -10,7 +10,7 @@ struct worker_settings {
     const char *server;
     allot_options options;
     int64_t kill_after_us;
-    int folder; /* for the tasks' output */
+    const char *folder; /* for the tasks' output */
 };
 
 struct errand {

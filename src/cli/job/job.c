@@ -171,17 +171,26 @@ static void supervise(struct running *running)
     }
 }
 
+static const char *advise_on_missing(const char *name)
+{
+    if (access(name, F_OK) != 0)
+        return strpbrk(name, " =") ? "; it is not read by a shell, so use sh -c" : "";
+    return strchr(name, '/') ? "; check its #! line, also for a Windows line end"
+                             : "; for the one in this folder, put ./ before it";
+}
+
 static struct job_result fail_to_start(const char *name, int error, struct failure *failure)
 {
     if (error == ENOENT && !strchr(name, '/'))
-        fail(failure, FAILURE_SYSTEM, "%s: command not found", name);
+        fail(failure, FAILURE_SYSTEM, "%s: command not found%s", name, advise_on_missing(name));
     else if (error == E2BIG)
         fail(failure, FAILURE_SYSTEM,
              "cannot run %s: its arguments or variables are too long; Linux allows 128 KiB for one "
              "such as ALLOT_GOT, so claim fewer members",
              name);
     else
-        fail(failure, FAILURE_SYSTEM, "cannot run %s: %s", name, strerror(error));
+        fail(failure, FAILURE_SYSTEM, "cannot run %s: %s%s", name, strerror(error),
+             error == ENOENT ? advise_on_missing(name) : "");
     return (struct job_result){JOB_FAILED, error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, 0};
 }
 
