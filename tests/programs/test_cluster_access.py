@@ -46,6 +46,7 @@ def test_etcd_is_reached_with_tls_and_a_login(sandbox, free_port, make_daemon):
         (node,) = cluster.start("a", *tls, "--etcd-credentials", good)
 
         etcd.kill()  # which forgets its tokens
+        wait_until(lambda: "cannot use etcd" in node.log)
         etcd.start()
         client = node.connect()
         wait_until(lambda: "etcd answers" in node.log and not cluster_of(node)["error"])
