@@ -54,7 +54,7 @@ bool aside_is_in_order(const struct waiter *waiter)
 static void pin(struct place *place, size_t index, struct resource *lock)
 {
     struct list *pins = &lock->detail->queue.pins;
-    struct resource *pool = pool_of(lock);
+    struct resource *pool = lock->detail->pool;
     if (pool && !pins->first)
         pool->detail->queue.set_aside++;
     struct pin *behind = first_pin_behind(place->waiter, lock);
@@ -71,12 +71,12 @@ static void unpin(struct arbiter *arbiter, struct pin *pin)
     queue_touch(arbiter, pin->lock);
 }
 
-/* The list that the place stands on while it has members set aside for a group, or NULL. */
-static struct list *pinning_groups(const struct place *place)
+/* The pool in which the place sets members aside for a group, or NULL. */
+static struct resource *pool_pinned_for_group(const struct place *place)
 {
     const struct claim *claim = place->claim;
     struct resource *pool = is_pool_claim(claim) ? claim->resource : pool_of(claim->resource);
-    return pool && claim->need->group ? &pool->detail->queue.pinning_groups : NULL;
+    return claim->need->group ? pool : NULL;
 }
 
 void aside_make(struct waiter *waiter)
@@ -87,8 +87,9 @@ void aside_make(struct waiter *waiter)
         struct place *behind = first_setter_behind(place);
         list_insert(&queue_at(place)->setters, &place->among_setters,
                     behind ? &behind->among_setters : NULL);
-        if (pinning_groups(place))
-            list_append(pinning_groups(place), &place->among_pinning_groups);
+        struct resource *pool = pool_pinned_for_group(place);
+        if (pool)
+            list_append(&pool->detail->queue.pinning_groups, &place->among_pinning_groups);
         if (kind_of(place->claim->resource) == KIND_COUNTER)
             queue_at(place)->set_aside += place->claim->need->count;
         struct claim *end, *shares = shares_of(place->claim, &end);
@@ -102,8 +103,9 @@ void aside_lift(struct arbiter *arbiter, struct waiter *waiter)
     waiter->is_setting_aside = false;
     EACH_PLACE (place, waiter) {
         list_remove(&queue_at(place)->setters, &place->among_setters);
-        if (pinning_groups(place))
-            list_remove(pinning_groups(place), &place->among_pinning_groups);
+        struct resource *pool = pool_pinned_for_group(place);
+        if (pool)
+            list_remove(&pool->detail->queue.pinning_groups, &place->among_pinning_groups);
         if (kind_of(place->claim->resource) == KIND_COUNTER) {
             queue_at(place)->set_aside -= place->claim->need->count;
             queue_touch(arbiter, place->claim->resource);
