@@ -6,13 +6,15 @@ import pytest
 
 from harness import ALLOTD, ROOT
 
-DOCS = ROOT / "docs"
+DOCS, README = ROOT / "docs", ROOT / "README.md"
 RECIPES = {part.partition("\n")[0]: part
            for part in (DOCS / "recipes.md").read_text().split("\n## ")[1:]}
 
 # The readers' own programs. A suite fails if its port is in use, or if the database is shared with
 # the migrations.
 PROGRAMS = {
+    "migrate": "echo migrating",
+    "report": "echo reporting",
     "train": "echo training on $CUDA_VISIBLE_DEVICES",
     "load": "echo loading $1 on $CUDA_VISIBLE_DEVICES",
     "ask": "echo asking on $CUDA_VISIBLE_DEVICES",
@@ -55,6 +57,24 @@ def follow(reader, text):
 @pytest.mark.parametrize("title", [title for title in RECIPES if "cron" not in title])
 def test_recipe(reader, title):
     follow(reader, RECIPES[title])
+
+
+def test_the_readmes_examples(reader):
+    follow(reader, re.search(r"(?s)```console.*?```", README.read_text())[0])
+
+
+def anchors_of(page):
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", title).replace(" ", "-").lower() for title in titles}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for page in [README, *DOCS.glob("*.md")]:
+        assert page == README or f"(docs/{page.name})" in README.read_text()
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {path}#{anchor}"
 
 
 def test_the_recipe_for_cron(reader, make_daemon, free_port):
