@@ -12,17 +12,13 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 foreach(part base core format cluster wire client daemon cli)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt)
-        add_subdirectory(src/${part})
-    endif()
+    add_subdirectory(src/${part})
 endforeach()
 
 # A project that builds this one as a part of itself wants the library, and a daemon for it.
 if(PROJECT_IS_TOP_LEVEL)
     add_subdirectory(src/sim)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
-        add_subdirectory(examples)
-    endif()
+    add_subdirectory(examples)
     add_subdirectory(packaging)
 endif()
 

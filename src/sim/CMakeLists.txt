@@ -2,5 +2,5 @@ find_library(CSV_LIBRARY csv REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(allot-sim ${sources})
-target_link_libraries(allot-sim PRIVATE $<TARGET_NAME_IF_EXISTS:allot_cluster> allot_yaml
+target_link_libraries(allot-sim PRIVATE allot_cluster allot_yaml
                       ${CSV_LIBRARY})
