@@ -57,8 +57,14 @@ static bool revoke_hold(struct call *call)
         {0, "force", NULL, option_flag, 0, "hand it on at once, though the job may still run"},
     };
     bool force = false;
-    return call_parse(call, rows, COUNT_OF(rows), &force) && call_connect(call, NULL) &&
-           call_check(call, allot_revoke(call->client, call->operands.words[0], force));
+    if (!call_parse(call, rows, COUNT_OF(rows), &force) || !call_connect(call, NULL) ||
+        !call_check(call, allot_revoke(call->client, call->operands.words[0], force)))
+        return false;
+
+    /* A lease lasts on until its time has passed. Anything else may well have ended already. */
+    if (!show_outcome(call) && call->failure.kind == FAILURE_NO_HOLD)
+        call->failure.kind = FAILURE_NONE;
+    return !call->failure.kind;
 }
 
 const struct command revoke_command = {
@@ -69,7 +75,8 @@ const struct command revoke_command = {
     .most_operands = 1,
     .summary = "end a hold, or cancel a waiter",
     .details = "Warns the holder and refuses its renewals. A job of `run` is ended, and exits\n"
-               "125. What it held is handed on once the hold has ended.\n",
+               "125. What it held is handed on once the hold has ended. A lease lasts until its\n"
+               "time has passed, unless it is released.\n",
     .examples = "  allot revoke k7q2-1843\n",
 };
 

@@ -138,3 +138,28 @@ def test_undrain_shows_what_is_still_drained(cli, terminal):
     assert cli("drain board/b --reason smoke") == ""
     terminal.type("allot undrain board\n")
     terminal.expect("board/b is drained: smoke")
+
+
+def test_revoke_shows_a_lease_that_lasts_on(cli, terminal):
+    lease = cli("take --ttl 1h db").strip()
+    terminal.type(f"allot revoke {lease}\n")
+    terminal.expect(r"revoked.*59m")
+    assert terminal.exit_status() == 0
+    terminal.type(f"allot revoke --force {lease}\n")
+    assert terminal.exit_status() == 0
+
+
+def test_ctrl_z_reaches_a_job_whose_command_has_exited(terminal):
+    terminal.type("allot run db --wait-all -c 'head -n 1 < /dev/tty & echo pid $$.'\n")
+    command = int(terminal.expect(r"pid (\d+)\.")[1])
+    wait_until(lambda: not os.path.exists(f"/proc/{command}"), "the command to be reaped")
+    terminal.type(CTRL_Z)
+    assert terminal.exit_status() == 148
+    terminal.type("fg\nline\n")
+    terminal.expect("line")
+    assert terminal.exit_status() == 0
+
+
+def test_a_message_does_not_stop_a_run_in_the_background(terminal):
+    terminal.type("stty tostop; allot run -v db -- true & wait $!\n")
+    assert terminal.exit_status() == 0

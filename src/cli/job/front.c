@@ -58,15 +58,15 @@ static void stop_with_command(struct front *front)
 static void pass_on(struct front *front, const struct signalfd_siginfo *info)
 {
     int signal = (int)info->ssi_signo;
-    bool is_from_terminal = info->ssi_code == SI_KERNEL &&
-                            (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH ||
-                             signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU);
+    bool is_from_terminal =
+        info->ssi_code == SI_KERNEL &&
+        (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH || signal_suspends(signal));
     bool reached_group = witness_saw(&front->witness, signal) || is_from_terminal;
     int value = reached_group ? SIGNAL_REACHED_GROUP : SIGNAL_FOR_COMMAND;
     sigqueue(front->keeper, signal, (union sigval){.sival_int = value});
 
     read_notes(front);
-    if (!front->is_running && (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU))
+    if (!front->is_running && signal_suspends(signal))
         front->stop_signal = signal;
 }
 

@@ -98,6 +98,10 @@ static void pass_on(struct running *running, const struct signalfd_siginfo *info
                   getpgid(command) == running->keeper->caller.group;
     if (command && !has_it)
         kill(command, signal);
+
+    /* With no command left to copy, Ctrl-Z would stop the rest and leave the terminal hung. */
+    if (!command && !running->must_end && signal_suspends(signal))
+        copy_stop(running, signal);
     if (!asks_to_end(signal))
         return;
     running->ending_signal = signal;

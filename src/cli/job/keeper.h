@@ -40,5 +40,11 @@ pid_t keeper_fork(const struct caller *caller, struct keeper *keeper, int *link,
 /* Takes over the signals and leaves the caller's group, unless it has already. */
 bool keeper_stand_apart(struct keeper *keeper, struct failure *failure);
 
+/* Whether it is one by which a terminal stops a job. */
+static inline bool signal_suspends(int signal)
+{
+    return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
 /* Dies of `signal`, if that is its default action. */
 void die_of(int signal);
