@@ -19,7 +19,8 @@ struct command {
 /* Searched in order, so the busiest come first. */
 static const struct command COMMANDS[] = {
     {"ACQUIRE", command_acquire, USER,
-     "ACQUIRE [WAIT ms] [TTL ms] [PRIORITY p] [OWNER text] [ID nonce] [PARENT id] "
+     "ACQUIRE [WAIT ms] [TTL ms] [PRIORITY p] [OWNER text] [ID nonce] [PARENT id] [NESTED] "
+     "[EXPECT ms] [YIELD] [SETUP] [DRAIN-ON-FAIL] [ASYNC] "
      "CLAIM name [COUNT n|ALL] [SIZE n] [GROUP g] [LABEL l]... [CLAIM ...]..."},
     {"DROP", command_drop, USER, "DROP id"},
     {"RELEASE", command_release, USER, "RELEASE id [name]..."},
@@ -36,7 +37,8 @@ static const struct command COMMANDS[] = {
     {"RECLAIM", command_reclaim, USER,
      "RECLAIM id RUN run TOKEN token [HELD ms] [option]... CLAIM name ..."},
     {"CAPACITY", command_capacity, USER, "CAPACITY CLAIM name ... [CLAIM ...]..."},
-    {"MEET", command_meet, USER, "MEET [WAIT ms] [SEND text] CHANNEL name [CHANNEL name]..."},
+    {"MEET", command_meet, USER,
+     "MEET [WAIT ms] [SEND text] [ASYNC] CHANNEL name [CHANNEL name]..."},
     {"STATUS", command_status, USER, "STATUS"},
     {"WHY", command_why, USER, "WHY name|id"},
     {"LOG", command_log, USER, "LOG [AFTER cursor | LAST n]"},

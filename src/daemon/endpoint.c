@@ -98,7 +98,8 @@ static bool check_safety(const struct endpoints *endpoints, const struct address
 
 static bool fail_listening(const struct address *address, struct failure *failure)
 {
-    return fail(failure, FAILURE_SYSTEM, "cannot listen on %s: %s", address->text, strerror(errno));
+    return fail(failure, FAILURE_UNAVAILABLE, "cannot listen on %s: %s", address->text,
+                strerror(errno));
 }
 
 /* A name may stand for addresses that this machine lacks, as localhost does without IPv6. */

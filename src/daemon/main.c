@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
 #include <malloc.h>
@@ -19,9 +20,18 @@ enum {
 static int report(const struct failure *failure)
 {
     server_log("%s", failure->text);
-    if (failure->kind == FAILURE_INVALID)
+    switch (failure->kind) {
+    case FAILURE_INVALID:
+    case FAILURE_LIMIT:
         return EX_USAGE;
-    return failure->kind == FAILURE_STORE ? EX_IOERR : EX_UNAVAILABLE;
+    case FAILURE_MEMORY:
+    case FAILURE_SYSTEM:
+        return EX_OSERR;
+    case FAILURE_STORE:
+        return EX_IOERR;
+    default:
+        return EX_UNAVAILABLE;
+    }
 }
 
 /* `starter` is for detach_report(), or -1 in the foreground. */
@@ -46,13 +56,21 @@ static int serve(const struct settings *settings, int starter)
     return server.starts_afresh ? START_AFRESH : exit_code;
 }
 
+static int print(const char *text)
+{
+    if (fputs(text, stdout) >= 0 && fflush(stdout) == 0)
+        return EX_OK;
+    server_log("cannot write to stdout: %s", strerror(errno));
+    return EX_OSERR;
+}
+
 static int print_help(void)
 {
     struct buffer help = {0};
     settings_add_help(&help);
-    fputs(buffer_text(&help), stdout);
+    int exit_code = print(buffer_text(&help));
     buffer_free(&help);
-    return EX_OK;
+    return exit_code;
 }
 
 static int run(const struct settings *settings)
@@ -62,7 +80,7 @@ static int run(const struct settings *settings)
     if (settings->wants_help)
         return print_help();
     if (settings->wants_version)
-        return puts("allotd " ALLOT_RELEASE) < 0 ? EX_IOERR : EX_OK;
+        return print("allotd " ALLOT_RELEASE "\n");
     if (settings->user_to_hash)
         return secret_print_entry(settings->user_to_hash, &failure) ? EX_OK : report(&failure);
     if (settings->detaches && !detach(&starter, &failure))

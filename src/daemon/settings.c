@@ -46,7 +46,7 @@ static const struct option_row ROWS[] = {
      "stop after so long with no connection and no hold"},
     {0, "hash-secret", "USER", option_text, FIELD(user_to_hash),
      "read a secret from stdin, and print a line for the users file"},
-    {0, "version", NULL, option_flag, FIELD(wants_version), "print the version"},
+    {'V', "version", NULL, option_flag, FIELD(wants_version), "print the version"},
 };
 
 static bool check_cluster(struct settings *settings, struct failure *failure)

@@ -51,7 +51,7 @@ static int listen_at(const struct address *address, const struct addrinfo *place
              digits, address->port);
     int fd = endpoint_listen_on_network(place);
     if (fd < 0)
-        fail(failure, FAILURE_SYSTEM, "cannot listen for other nodes on %s: %s", bound->text,
+        fail(failure, FAILURE_UNAVAILABLE, "cannot listen for other nodes on %s: %s", bound->text,
              strerror(errno));
     return fd;
 }

@@ -189,7 +189,8 @@ void routes_serve(struct visitor *visitor, struct evhttp_request *request)
         reply_with_text(request, HTTP_FORBIDDEN,
                         "this is not a name that allotd answers to; add it with --http-host NAME");
     else if (!route)
-        reply_with_text(request, HTTP_NOTFOUND, "there is only /, /metrics and /healthz");
+        reply_with_text(request, HTTP_NOTFOUND,
+                        "there is only /, /status.json, /log.json, /why, /metrics and /healthz");
     else
         serve_route(visitor, request, route);
 }
