@@ -28,10 +28,9 @@ static bool check_variable_name(const char *name, struct failure *failure)
         return fail(failure, FAILURE_INVALID,
                     "\"%s\" cannot name a variable; use letters, digits and _, and no digit first",
                     name);
-    static const char *const reserved[] = {"ALLOT_HOLD", "ALLOT_TOKEN", "ALLOT_GOT"};
-    for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (strcmp(name, reserved[i]) == 0)
-            return fail(failure, FAILURE_INVALID, "allot sets %s itself; use another name", name);
+    if (strncmp(name, "ALLOT_", strlen("ALLOT_")) == 0)
+        return fail(failure, FAILURE_INVALID,
+                    "allot keeps the names that start with ALLOT_ for itself; rename %s", name);
     return true;
 }
 
