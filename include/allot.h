@@ -14,6 +14,9 @@
  * A client is one owner. It and its holds are used by one thread at a time, and in the child of a
  * fork every call on them is ALLOT_INVALID. Zero is the default of every field. The library copies
  * what it is given, prints nothing, raises no signal and never exits.
+ *
+ * Later releases may add results and warnings: take a result that you do not know for a failure,
+ * and a warning for a request to finish.
  */
 #pragma once
 
@@ -69,9 +72,8 @@ typedef struct {
     const char *user;     /* these three override the environment and the client file */
     const char *secret;
     const char *ca_file;
-    const char
-        *command; /* what others are told that this client runs; default the program's name */
-    int64_t pid;  /* and as which process; default this one */
+    const char *command; /* what others see this client run; default the program's name */
+    int64_t pid;         /* and as which process; default this one */
 } allot_client_options;
 
 /*
@@ -84,7 +86,7 @@ ALLOT_API allot_status allot_open(const char *address, allot_client **client);
 ALLOT_API allot_status allot_open_with(const char *address, const allot_client_options *options,
                                        allot_client **client);
 
-/* Releases and frees the client's holds and waiters, then frees the client. Accepts NULL. */
+/* Gives the client's holds and waiters to allot_release_failed(), then frees it. Accepts NULL. */
 ALLOT_API void allot_close(allot_client *client);
 
 /* The address that answered. */
@@ -172,8 +174,7 @@ ALLOT_API uint64_t allot_waited_ms(const allot_hold *hold);
 ALLOT_API uint64_t allot_ttl_ms(const allot_hold *hold); /* 0 unless it is a lease */
 ALLOT_API uint64_t allot_max_ms(const allot_hold *hold); /* as asked or defined; 0 for no limit */
 
-/* For how long it surely cannot be handed on, margin included; UINT64_MAX if nothing bounds that.
- */
+/* For how long it surely cannot be handed on, margin included; UINT64_MAX for no bound. */
 ALLOT_API uint64_t allot_left_ms(allot_hold *hold);
 
 /* The granted names in claim order, and the variables as "NAME=value". NULL past the last. */
@@ -236,8 +237,7 @@ ALLOT_API allot_status allot_release_id(allot_client *client, const char *id,
 
 ALLOT_API allot_status allot_set_priority(allot_client *client, const char *id, double priority);
 
-/* Warns the holder and refuses its renewals. `force` hands on at once, at the risk of an overlap.
- */
+/* Warns the holder and refuses its renewals. `force` hands on at once, and risks an overlap. */
 ALLOT_API allot_status allot_revoke(allot_client *client, const char *id, bool force);
 
 /* ---- Meeting ---- */
@@ -260,6 +260,8 @@ ALLOT_API allot_status allot_meet(allot_client *client, const char *const *chann
 ALLOT_API allot_status allot_define(allot_client *client, const char *json, bool prune);
 ALLOT_API allot_status allot_undefine(allot_client *client, const char *name);
 ALLOT_API allot_status allot_export(allot_client *client, char **json); /* as allot_define takes */
+
+/* What `allot status --json` prints. For memory: its "daemon" is null. */
 ALLOT_API allot_status allot_status_json(allot_client *client, char **json);
 
 /* The lines of `allot why`: who holds a resource and who waits, or what a waiter waits for. The
@@ -273,11 +275,11 @@ ALLOT_API allot_status allot_log_json(allot_client *client, const char *cursor, 
 ALLOT_API allot_status allot_drain(allot_client *client, const char *name, const char *reason);
 ALLOT_API allot_status allot_undrain(allot_client *client, const char *name);
 
-/* Stops the daemon, and returns once it has gone. */
+/* Stops the daemon, and returns once it has gone. Not for memory:. */
 ALLOT_API allot_status allot_stop(allot_client *client);
 
 /* Sends any command of the daemon's protocol that does not wait. A reply that is text comes back as
- * it is, any other as JSON; `reply` may be NULL. Not for memory: clients. */
+ * it is, any other as JSON; `reply` may be NULL. Not for memory:. */
 ALLOT_API allot_status allot_command(allot_client *client, const char *const *words, size_t count,
                                      char **reply);
 

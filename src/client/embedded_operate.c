@@ -1,10 +1,12 @@
 /* The operations of a memory:NAME client, each a call on the arbiter. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "client/clock.h"
 #include "client/embedded.h"
 #include "core/view.h"
 #include "format/definitions.h"
+#include "format/status_json.h"
 #include "format/why.h"
 
 uint64_t embedded_number(const char *id, struct failure *failure)
@@ -67,28 +69,32 @@ static bool define(struct arbiter *arbiter, const char *json, bool prune, struct
     return is_defined;
 }
 
-static void collect_definition(void *list, const struct resource *resource)
-{
-    buffer_add(list, resource_view(resource).definition, sizeof(struct definition));
-}
-
 static bool export(const struct arbiter *arbiter, struct buffer *reply, struct failure *failure)
 {
-    struct buffer list = {0};
-    arbiter_visit_defined(arbiter, collect_definition, &list);
-    json_t *json = list.failed
-                       ? NULL
-                       : definitions_to_json((struct definition *)list.bytes,
-                                             list.length / sizeof(struct definition),
-                                             arbiter_view(arbiter).strict ? STRICT_ON : STRICT_OFF);
-    char *text = json ? json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(15)) : NULL;
-    bool is_written = text != NULL;
-    if (text)
-        buffer_add_text(reply, text);
+    char *text = definitions_export(arbiter);
+    if (!text)
+        return fail_memory(failure);
+    buffer_add_text(reply, text);
     free(text);
-    json_decref(json);
-    buffer_free(&list);
-    return is_written || fail_memory(failure);
+    return true;
+}
+
+static void name_request(void *context, uint64_t number, struct buffer *out)
+{
+    (void)context;
+    buffer_printf(out, EMBEDDED_TAG "-%" PRIu64, number);
+}
+
+static bool describe(const struct arbiter *arbiter, struct buffer *reply, struct failure *failure)
+{
+    struct status_json status = {.arbiter = arbiter, .name_request = name_request};
+    status_json_begin(&status, json_null());
+    while (status_json_continue(&status))
+        continue;
+    bool is_whole = !status.out.failed;
+    buffer_add(reply, status.out.bytes, status.out.length);
+    status_json_free(&status);
+    return is_whole || fail_memory(failure);
 }
 
 static bool explain(const struct arbiter *arbiter, const char *subject, struct buffer *reply,
@@ -122,6 +128,7 @@ bool embedded_operate(allot_client *client, const struct operation *operation, s
     case OPERATION_WHY:
         return !reply || explain(arbiter, operation->subject, reply, failure);
     case OPERATION_STATUS:
+        return !reply || describe(arbiter, reply, failure);
     case OPERATION_STOP:
     case OPERATION_COMMAND:
         return fail(failure, FAILURE_INVALID, "%s has no daemon to do that", shared->address);

@@ -35,31 +35,11 @@ bool command_undefine(struct call *call)
     return is_submitted;
 }
 
-static void collect_definition(void *definitions, const struct resource *resource)
-{
-    buffer_add(definitions, resource_view(resource).definition, sizeof(struct definition));
-}
-
-static char *export_definitions(const struct arbiter *arbiter)
-{
-    struct buffer all = {0};
-    arbiter_visit_defined(arbiter, collect_definition, &all);
-    json_t *document = NULL;
-    if (!all.failed)
-        document = definitions_to_json((const struct definition *)all.bytes,
-                                       all.length / sizeof(struct definition),
-                                       arbiter_view(arbiter).strict ? STRICT_ON : STRICT_OFF);
-    char *text = json_dumps(document, JSON_COMPACT);
-    json_decref(document);
-    buffer_free(&all);
-    return text;
-}
-
 bool command_export(struct call *call)
 {
     if (!call_end(call))
         return false;
-    char *text = export_definitions(call->server->arbiter);
+    char *text = definitions_export(call->server->arbiter);
     if (!text)
         return fail_memory(call->failure);
     return call_reply_report(call, &(struct buffer){.bytes = text, .length = strlen(text)});

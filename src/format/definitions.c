@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "core/view.h"
 #include "format/duration.h"
 #include "format/members.h"
 
@@ -250,4 +251,24 @@ json_t *definitions_to_json(const struct definition *items, size_t count, enum s
     }
     json_t *is_strict = strict == STRICT_UNCHANGED ? NULL : json_boolean(strict == STRICT_ON);
     return json_pack("{so*so}", "strict", is_strict, "resources", resources);
+}
+
+static void collect_definition(void *all, const struct resource *resource)
+{
+    buffer_add(all, resource_view(resource).definition, sizeof(struct definition));
+}
+
+char *definitions_export(const struct arbiter *arbiter)
+{
+    struct buffer all = {0};
+    arbiter_visit_defined(arbiter, collect_definition, &all);
+    json_t *document = NULL;
+    if (!all.failed)
+        document = definitions_to_json((const struct definition *)all.bytes,
+                                       all.length / sizeof(struct definition),
+                                       arbiter_view(arbiter).strict ? STRICT_ON : STRICT_OFF);
+    char *text = json_dumps(document, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    json_decref(document);
+    buffer_free(&all);
+    return text;
 }

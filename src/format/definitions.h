@@ -38,5 +38,8 @@ struct definition_change definitions_change(const struct definitions *definition
 json_t *definition_to_json(const struct definition *definition); /* its keys, without its name */
 json_t *definitions_to_json(const struct definition *items, size_t count, enum strictness strict);
 
+/* The document of all that is defined, as text for free(); NULL when memory is short. */
+char *definitions_export(const struct arbiter *arbiter);
+
 const char *order_name(enum order order);
 const char *overbook_name(enum overbook overbook); /* NULL for OVERBOOK_NONE */

@@ -118,6 +118,17 @@ static json_t *turns_of(const struct resource *resource)
     return item.json;
 }
 
+uint64_t status_json_holders(const struct resource *resource)
+{
+    struct resource_view view = resource_view(resource);
+    if (view.kind != KIND_POOL || !view.definition)
+        return view.holder_count;
+    uint64_t count = 0;
+    for (size_t i = 0; i < view.definition->member_count; i++)
+        count += resource_view(resource_member(resource, i)).holder_count;
+    return count;
+}
+
 json_t *status_json_resource(const struct resource *resource)
 {
     struct resource_view view = resource_view(resource);
@@ -136,13 +147,14 @@ json_t *status_json_resource(const struct resource *resource)
     put(&item, "seats", number_unless_zero(definition ? definition->seats : 0));
     put(&item, "used", number(view.used));
     put(&item, "set_aside", number(view.set_aside));
-    put(&item, "holders", number(view.holder_count));
+    put(&item, "holders", number(status_json_holders(resource)));
     put(&item, "waiters", number(view.waiter_count));
     put(&item, "group", status_json_text(view.group));
     put(&item, "set_up", json_boolean(view.is_set_up));
     put(&item, "drained", json_boolean(view.is_drained));
     put(&item, "drain_reason", status_json_text(view.drain_reason));
     put(&item, "turns", turns_of(resource));
+    put(&item, "home", json_null()); /* a cluster fills this in, and a request's node */
     return item.json;
 }
 
@@ -216,6 +228,7 @@ json_t *status_json_request(const struct status_json *status, const struct reque
     put(&item, "waited_ms", milliseconds(view.token ? view.waited_us : now_us - view.since_us));
     put(&item, "ttl_ms", view.ttl_us ? milliseconds(view.ttl_us) : json_null());
     put(&item, "claims", claims.json);
+    put(&item, "node", json_null());
     if (view.token)
         put_hold(&item, request, &view, now_us);
     else

@@ -29,6 +29,9 @@ void status_json_free(struct status_json *status);
 /* Any bytes as a JSON string, with those that are not plain spelled out; null for NULL. */
 json_t *status_json_text(const char *text);
 
+/* Of a pool, the sum of its members': which holds named the pool is not kept across a restart. */
+uint64_t status_json_holders(const struct resource *resource);
+
 /* Single items of the document; NULL if memory is short. */
 json_t *status_json_claim(const struct claim_spec *claim);
 json_t *status_json_resource(const struct resource *resource);

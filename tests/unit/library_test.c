@@ -124,6 +124,32 @@ TEST(options_from_a_later_release_are_taken_if_their_new_fields_are_zero)
     later.added = 1;
     EXPECT(ALLOT_INVALID, allot_acquire(ann, LOCK("b"), &later.known, &hold));
     assert_message_has("newer");
+
+    struct {
+        allot_client_options known;
+        uint64_t added;
+    } later_client = {.known.struct_size = sizeof later_client};
+    allot_client *client;
+    EXPECT(ALLOT_OK, allot_open_with(address, &later_client.known, &client));
+    allot_close(client);
+    later_client.added = 1;
+    EXPECT(ALLOT_INVALID, allot_open_with(address, &later_client.known, &client));
+    EXPECT(ALLOT_INVALID, allot_acquire(ann, CLAIMS({"b", .reserved[2] = 1}), NULL, &hold));
+}
+
+TEST(status_and_export_read_the_same_in_memory_and_from_a_daemon)
+{
+    allot_hold *hold = acquire(ann, LOCK("db"), NULL);
+    queue_for(bob, LOCK("db"), OPTIONS(.owner = "second"));
+    assert_true(status_has(admin, allot_id(hold)) && status_has(admin, "\"owner\":\"second\""));
+
+    const char *document = "{\"strict\":false,\"resources\":{\"conn\":"
+                           "{\"units\":2,\"overbook\":\"forecast\",\"risk\":0.1}}}";
+    char *json;
+    EXPECT(ALLOT_OK, allot_define(admin, document, true));
+    EXPECT(ALLOT_OK, allot_export(admin, &json));
+    assert_string_equal(json, document);
+    allot_free(json);
 }
 
 TEST(two_that_wait_for_each_other_are_told)
@@ -345,6 +371,8 @@ static void do_some_of_everything(allot_client *client)
     char *json;
     is_bearable(allot_export(client, &json));
     allot_free(json);
+    is_bearable(allot_status_json(client, &json));
+    allot_free(json);
 }
 
 TEST(a_failed_allocation_is_an_error_and_loses_no_hold)
@@ -379,6 +407,7 @@ static int run_all(const char *transport, const char *at, const char *admins_at)
         CASE(what_is_too_large_for_the_page_is_granted_all_the_same),
         CASE(mistakes_are_named_and_cost_no_hold),
         CASE(options_from_a_later_release_are_taken_if_their_new_fields_are_zero),
+        CASE(status_and_export_read_the_same_in_memory_and_from_a_daemon),
         CASE(two_that_wait_for_each_other_are_told),
         CASE(a_request_under_a_parent_draws_on_it),
         CASE(a_part_can_be_given_back),

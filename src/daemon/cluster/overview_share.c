@@ -56,12 +56,12 @@ static void put_resource(void *context, const struct resource *resource)
 static void put_holders(void *context, const struct resource *resource)
 {
     struct buffer *out = &((struct sharing *)context)->out;
-    struct resource_view view = resource_view(resource);
-    if (!view.holder_count)
+    uint64_t count = status_json_holders(resource);
+    if (!count)
         return;
     put_number(out, RECORD_HOLDERS);
-    put_text(out, view.name);
-    put_number(out, view.holder_count);
+    put_text(out, resource_view(resource).name);
+    put_number(out, count);
 }
 
 static void put_standing(void *context, const struct request *part)

@@ -11,7 +11,8 @@
 #define FILE_NAME "allot.history"
 #define DRAFT_NAME FILE_NAME ".new"
 
-/* To be raised with any change to an entry, its fields, or the numbers of effects and causes. */
+/* Any change to an entry, its fields, or the numbers of effects and causes makes a new format, and
+ * this one must still be read. */
 #define FORMAT UINT64_C(0x616c6c6f74680001)
 
 struct label {
