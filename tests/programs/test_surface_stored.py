@@ -1,0 +1,182 @@
+"""What each release has stored must open whole, and what a later one stores must be left alone."""
+import base64
+import collections
+import http.client
+import json
+import shutil
+import struct
+import subprocess
+
+import pytest
+
+import lab
+import stored
+from harness import ALLOTD, wait_until
+from pins import PINS, REPINS
+from resp_client import as_map
+
+STORED = PINS / "stored"
+RELEASES = sorted(path.name for path in STORED.glob("*"))
+
+each_release = pytest.mark.parametrize("release", [STORED / name for name in RELEASES],
+                                       ids=RELEASES)
+
+
+def test_this_release_has_left_its_data(request, own_cli):
+    release = STORED / own_cli("--version").split()[1]
+    if REPINS and not release.exists():
+        fixture = request.getfixturevalue
+        draft = own_cli.folder / "draft"
+        draft.mkdir()
+        stored.write_stores(draft, fixture("make_daemon")(), fixture("free_port")())
+        stored.write_etcd(draft, fixture("cluster"))
+        stored.write_flow(draft, own_cli)
+        shutil.copytree(draft, release)
+    assert release.exists(), "see docs/compatibility.md"
+
+
+def seen_in(folder):
+    seen = collections.defaultdict(list)
+    for line in (folder / "seen.jsonl").read_text().splitlines():
+        (kind, item), = json.loads(line).items()
+        seen[kind].append(item)
+    return seen
+
+
+def known_part(now, then):
+    """`now` without the keys that later releases have added."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: known_part(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list):
+        return [*map(known_part, now, then), *now[len(then):]]
+    return now
+
+
+def check_whole(daemon, seen):
+    """Returns the grants that it must have."""
+    status = daemon.status()
+    assert [json.loads(daemon.connect().call("EXPORT"))] == seen["export"]
+    for kind, key in (("holds", "token"), ("resources", "name")):
+        now = sorted(status[kind], key=lambda item: item[key])
+        assert known_part(now, seen[kind]) == seen[kind]
+    return seen["grants"][0]
+
+
+def check_terms(daemon, user, grants):
+    """What status does not show of a hold: its nonce, yielding, draining and set-up."""
+    admin, flashing = daemon.connect(), grants["flashing"]["id"]
+    assert user.acquire("WAIT", 0, *lab.LEASE, *lab.FLASHING)["id"] == flashing
+    assert as_map(user.call("HOLD", grants["loading"]["id"]))["setup"] == 1
+    assert as_map(user.call("HOLD", grants["nested"]["id"]))["shares"] == grants["nested"]["shares"]
+    lab.wait_behind(admin, "PRIORITY", 0.3, "CLAIM", "board/pi-1")
+    assert user.call("WATCH", flashing) == "wanted"
+    user.call("FAIL", flashing)
+    wait_until(lambda: any(each["name"] == "board/pi-1" and each["drained"]
+                           for each in daemon.status()["resources"]), "the drain")
+    token = daemon.connect().acquire("CLAIM", "port/9003")["token"]
+    assert token > max(grant["token"] for grant in grants.values())
+
+
+@pytest.fixture
+def open_store(release, make_daemon, free_port):
+    def open_it(name, change=lambda folder: None):
+        daemon = make_daemon()
+        shutil.copytree(release / name, daemon.folder)
+        change(daemon.folder)
+        return daemon, stored.start_with_users(daemon, release / "users", free_port())
+
+    return open_it
+
+
+@each_release
+def test_a_store_that_was_stopped_opens(release, open_store):
+    daemon, user = open_store("stopped")
+    seen = seen_in(release / "stopped")
+    grants = check_whole(daemon, seen)
+    assert known_part(lab.events_of(daemon)[:len(seen["events"])], seen["events"]) == seen["events"]
+    assert daemon.connect().call("ATTACH", grants["local"]["id"])
+    check_terms(daemon, user, grants)
+
+
+@each_release
+def test_a_store_that_crashed_opens_in_its_grace_period(release, open_store):
+    daemon, user = open_store("crashed")
+    grants = check_whole(daemon, seen_in(release / "crashed"))
+    assert daemon.status()["daemon"]["grace_left_ms"]
+    run, token = grants["logged"]["run"], grants["logged"]["token"] + 1
+    unsaved = grants["logged"]["id"].replace(f"-{token - 1}", f"-{token}")
+    assert user.call("RECLAIM", unsaved, "RUN", run, "TOKEN", token, *stored.SHORT_LEASE,
+                     "CLAIM", "port/9003")
+
+
+def load_etcd(cluster, keys):
+    """The values are in base64, as etcd's gateway takes them."""
+    puts = [{"request_put": {"key": base64.b64encode(f"{cluster.prefix}{key}".encode()).decode(),
+                             "value": value}} for key, value in keys.items()]
+    connection = http.client.HTTPConnection(cluster.etcd.url.removeprefix("http://"), timeout=60)
+    connection.request("POST", "/v3/kv/txn", json.dumps({"success": puts}))
+    assert connection.getresponse().status == 200
+    connection.close()
+
+
+def keys_in(release):
+    return json.loads((release / "cluster" / "etcd.json").read_text())
+
+
+@each_release
+def test_what_a_cluster_left_in_etcd_opens(release, cluster):
+    load_etcd(cluster, keys_in(release))
+    node, seen = cluster.join(cluster.make("lab-1")), seen_in(release / "cluster")
+    node.wait_for(holds=len(seen["holds"]))
+    grants = check_whole(node, seen)
+    check_terms(node, node.connect(("127.0.0.1", node.port)), grants)
+
+
+def copy_flow(release, cli):
+    shutil.copytree(release / "flow", cli.folder / "state")
+    (cli.folder / "mended").touch()
+    return cli.folder / "state" / "journal"
+
+
+@each_release
+def test_a_flow_resumes(release, cli):
+    copy_flow(release, cli)
+    cli("flow --resume --state state state/flow.yaml")
+    assert cli.words("ran") == ["failing"]
+
+
+# ---- From a later release. test_daemon_store.py has the store. ----
+
+@each_release
+def test_a_later_history_is_passed_over(release, open_store):
+    def raise_format(folder):
+        history = folder / "allot.history"
+        history.write_bytes(struct.pack("<H", 1000) + history.read_bytes()[2:])
+
+    daemon, _ = open_store("stopped", raise_format)
+    assert "from another version" in daemon.log
+    assert [each["event"] for each in lab.events_of(daemon)] == ["started"]
+
+
+@each_release
+@pytest.mark.parametrize("changed", ["data/roster", "data/hold/"])
+def test_later_records_in_etcd_are_refused_and_left_alone(release, cluster, changed):
+    keys = keys_in(release)
+    key = next(key for key in keys if key.startswith(changed))
+    later = b"\x7f" + base64.b64decode(keys[key])[1:]
+    load_etcd(cluster, {**keys, key: base64.b64encode(later).decode()})
+    node = cluster.make("lab-1")
+    result = subprocess.run([ALLOTD, "--dir", node.folder, *node.options], capture_output=True,
+                            text=True, timeout=60)
+    assert result.returncode == 74 and "version" in result.stderr
+    kept = json.loads(cluster.etcd.control("get", f"{cluster.prefix}{key}", "-w", "json"))
+    assert base64.b64decode(kept["kvs"][0]["value"]) == later
+
+
+@each_release
+def test_a_later_journal_is_refused_and_left_alone(release, cli):
+    journal = copy_flow(release, cli)
+    later = "allot flow journal 1000\n" + journal.read_text().partition("\n")[2]
+    journal.write_text(later)
+    assert "version" in cli.error("flow --resume --state state state/flow.yaml", status=74)
+    assert journal.read_text() == later and cli.words("ran") == []
