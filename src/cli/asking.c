@@ -172,8 +172,7 @@ static allot_status send_request(struct wait *wait, allot_hold **hold)
                          &wait->options, hold);
 }
 
-/* Makes Ctrl-Z stay pending, and returns a descriptor that tells of it, unless it would do nothing.
- */
+/* Keeps Ctrl-Z pending. Returns a descriptor that tells of it, or -1 if it would do nothing. */
 static int defer_suspension(sigset_t *blocked_before)
 {
     sigset_t stop;

@@ -20,7 +20,7 @@ struct reading {
 
     struct buffer cursor, out;
     bool has_caught_up;
-    json_t *granted; /* for the CSV: the claims of holds that have not ended, by id */
+    json_t *granted, *lenders; /* for the CSV: of holds that go on, claims by id, grants by token */
 };
 
 static const struct option_row rows[] = {
@@ -58,19 +58,41 @@ static bool is_about(json_t *event, const char *subject)
            lists(json_object_get(event, "got"), subject);
 }
 
-/* A hold may give back a part before it ends, so its claims are taken from its grant. */
+static const char *first_group(json_t *event)
+{
+    return field_text(json_array_get(json_object_get(event, "claims"), 0), "group");
+}
+
+/* Such a hold has its lender's token. In a cluster, so may a stranger of the same group. */
+static bool has_only_inherited(json_t *grant, json_t *lender)
+{
+    const char *group = first_group(grant);
+    return lender && (!*group || strcmp(group, first_group(lender)) != 0);
+}
+
+/* A hold may give back a part before it ends, so its claims are taken from its grant. What it has
+ * inherited would count twice in a replay. */
 static void add_to_csv(struct reading *reading, json_t *event)
 {
+    char token[24];
+    (void)snprintf(token, sizeof token, "%lld", field_number(event, "token"));
     const char *id = field_text(event, "id");
     json_t *claims = json_object_get(event, "claims");
-    if (field_is(event, "event", "granted"))
-        json_object_set(reading->granted, id, claims);
+    json_t *lender = json_object_get(reading->lenders, token);
+    if (field_is(event, "event", "granted")) {
+        json_object_set(reading->granted, id,
+                        has_only_inherited(event, lender) ? json_null() : claims);
+        if (!lender)
+            json_object_set(reading->lenders, token, event);
+    }
     if (!field_is(event, "event", "ended"))
         return;
     claims = json_object_get(reading->granted, id) ?: claims;
     if (json_array_size(claims))
         log_add_csv_row(&reading->out, event, claims);
     json_object_del(reading->granted, id);
+    if (field_is(lender, "id", id))
+        json_object_del(reading->lenders, token);
 }
 
 static void add_event(struct reading *reading, json_t *event)
@@ -159,8 +181,10 @@ static bool show_log(struct call *call)
         return fail(&call->failure, FAILURE_INVALID, "give --json or --csv, not both");
     reading.subject = call->operands.count ? call->operands.words[0] : NULL;
     reading.granted = json_object();
+    reading.lenders = json_object();
     bool is_read = call_connect(call, NULL) && read_log(call, &reading);
     json_decref(reading.granted);
+    json_decref(reading.lenders);
     buffer_free(&reading.cursor);
     buffer_free(&reading.out);
     return is_read;

@@ -133,3 +133,10 @@ def test_a_follower_leaves_with_its_reader(cli):
     follower.line()
     follower.stdout.close()
     assert follower.wait(PATIENCE_S) == -signal.SIGPIPE
+
+
+def test_the_csv_has_no_row_for_a_hold_that_only_inherits(cli):
+    cli("define gpu --members 0-1")
+    cli("run gpu=2 -c", "allot run gpu -- allot run gpu@g -- true; allot run db -- true")
+    assert [row["claims"] for row in csv.DictReader(io.StringIO(cli("log --csv")))] == [
+        "db", "gpu=2"]

@@ -130,3 +130,9 @@ def test_bad_files_name_the_line_and_the_cause(replay, trace, complaint):
     done = replay(trace)
     assert (done.returncode, done.stdout) == (64, "")
     assert complaint in done.stderr
+
+
+def test_a_column_may_be_named_without_braces(results):
+    trace = "start,took,claims,team\n0,10,gpu,a\n1,1,gpu,b\n"
+    rows = results(trace, "--at", "start", "--hold", "took", "--by", "Team")
+    assert [(row["by"], row["longest_wait_s"]) for row in rows[1:]] == [("a", 0), ("b", 9)]

@@ -81,6 +81,14 @@ static bool cut_template(struct reading *reading, enum field field, const struct
     const char *given = reading->format->templates[field];
     struct buffer *pieces = &reading->pieces[field];
     buffer_truncate(pieces, 0);
+
+    /* As in --by team. Only a claim makes sense as a word that is the same in every row. */
+    struct piece whole = {"", 0, NO_COLUMN};
+    if (given && *given && field != FIELD_CLAIMS &&
+        count_columns(header, given, strlen(given), &whole.column) == 1) {
+        buffer_add(pieces, &whole, sizeof whole);
+        return !pieces->failed || fail_memory(failure);
+    }
     for (const char *text = given ? given : fields[field].preset; *text;) {
         struct piece piece = {text, strcspn(text, "{"), NO_COLUMN};
         text += piece.length;
