@@ -23,7 +23,8 @@ static bool could_group(const char *text, const char *mark)
     return text[0] != '0' && before >= 1 && before <= 3 && strspn(mark + 1, DIGITS) == 3;
 }
 
-bool cell_normalize_number(char *text, struct number_style style, struct failure *failure)
+/* Leaves a point as the only mark. Fails where it could be one of two numbers, as with 1,234. */
+static bool normalize_number(char *text, struct number_style style, struct failure *failure)
 {
     const char *point = strrchr(text, '.'), *comma = strrchr(text, ',');
     if (point && comma)
@@ -72,7 +73,7 @@ bool cell_duration(char *text, struct number_style style, int64_t *duration_us,
 {
     char *unit = text;
     text = text_trim(strsep(&unit, "*"));
-    if (!cell_normalize_number(text, style, failure))
+    if (!normalize_number(text, style, failure))
         return false;
     double number;
     int64_t unit_us = 1000000;
@@ -124,7 +125,7 @@ bool cell_time(char *text, struct number_style style, int64_t *time_us, struct f
 
 bool cell_share(char *text, struct number_style style, double *share, struct failure *failure)
 {
-    if (!cell_normalize_number(text, style, failure))
+    if (!normalize_number(text, style, failure))
         return false;
     size_t length = strlen(text);
     if (length == 0 || text[length - 1] != '%')

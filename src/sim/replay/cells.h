@@ -8,9 +8,6 @@ struct number_style {
     bool is_stated; /* by the user; otherwise it is a guess from the file's separator */
 };
 
-/* Leaves a point as the only mark. Fails where it could be one of two numbers, as with 1,234. */
-bool cell_normalize_number(char *text, struct number_style style, struct failure *failure);
-
 /* Seconds, a duration with units, H:MM:SS, or NUMBER*DURATION. */
 bool cell_duration(char *text, struct number_style style, int64_t *duration_us,
                    struct failure *failure);
