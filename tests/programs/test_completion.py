@@ -15,7 +15,7 @@ SHELLS = {
 
 @pytest.mark.parametrize("shell", SHELLS)
 def test_tab_completes(cli, shell):
-    cli("define gpu --members 'a b;$(touch ran)'")
+    cli.daemon.connect().define(gpu={"members": ["a b;$(touch ran)"]})
     lease = cli("take --ttl 1h account:7").strip()
     (cli.folder / "laboratory.yaml").touch()
     shutil.copy(SCRIPTS / "allot.zsh", cli.folder / "_allot")
