@@ -76,11 +76,28 @@ static void warn(struct node *node, struct part *part)
     part_tell(node, part, &(struct message){.kind = MESSAGE_WARN});
 }
 
+struct weighing {
+    struct node *node;
+    struct part *part;
+    bool is_found;
+};
+
+static void give_way_if_nested(void *context, const struct request *rival)
+{
+    const struct weighing *weighing = context;
+    struct part *offer = weighing->part;
+    if (!offer->gave_way_to && stands_in_way(weighing->node, part_of(rival), offer))
+        offer->gave_way_to = part_of(rival)->id;
+}
+
+/* Whoever warns it, it gives way to a nested part: another may always be first to warn. */
 static bool warn_if_outranked(struct node *node, const struct part *waiter, struct part *offer)
 {
     if (!outranks(node, waiter, offer))
         return false;
     offer->gave_way_to = stands_in_way(node, waiter, offer) ? waiter->id : 0;
+    request_visit_rivals(request_of(node, offer), give_way_if_nested,
+                         &(struct weighing){node, offer, false});
     warn(node, offer);
     return true;
 }
@@ -90,12 +107,6 @@ static void look_again(struct node *node, struct part *part, int64_t least_us)
     int64_t pause_us = SMALLER(LARGER(node->now_us - part->since_us, least_us), LONGEST_PAUSE_US);
     part_remind(node, part, node->now_us + pause_us);
 }
-
-struct weighing {
-    struct node *node;
-    struct part *part;
-    bool is_found;
-};
 
 /* ---- An offer among the waiters ---- */
 

@@ -15,6 +15,11 @@ def test_promises_are_kept(faults, seeds):
     assert (row["reclaims"] > 0) == (faults == "all")
 
 
+def test_an_offer_that_another_always_warns_first_still_gives_way_to_a_nested_request():
+    [row] = rows("cluster-faults --first 174893 --seeds 1")
+    assert row["broken"] == 0
+
+
 @pytest.mark.parametrize("flaw, complaint", [
     ("short-mourning", "held it|no room left"),
     ("no-records", "held it|no room left"),
