@@ -229,6 +229,12 @@ void asker_lose_touch(struct node *node, node_id home)
                 doubt(node, errand, leg);
 }
 
+void asker_vouch(struct node *node)
+{
+    LIST_EACH (errand, &node->asker.errands, struct errand, link)
+        errand->terms.flags &= ~(uint64_t)PART_IS_RECLAIMED;
+}
+
 static void find_homes(struct node *node, struct errand *errand)
 {
     struct buffer list = {0};

@@ -55,7 +55,8 @@ struct errand {
     uint64_t last_attempt;
     struct terms terms;
     int64_t since_us, gives_up_us;
-    int64_t round_us; /* when its last round began */
+    int64_t round_us;      /* when its last round began */
+    uint64_t placed_epoch; /* in which this front was last found to be the right one for it */
     unsigned lapse_count;
     struct buffer wants, blocks, who;
 
@@ -98,6 +99,9 @@ int64_t asker_deadline_us(const struct node *node);
 void asker_enter(struct node *node);
 void asker_state_all(struct node *node, node_id home);
 void asker_lose_touch(struct node *node, node_id home);
+
+/* The time for reclaims is over, so those that stand are holds like any other. */
+void asker_vouch(struct node *node);
 
 void asker_on_offer(struct node *node, struct peer *from, const struct message *message);
 void asker_on_warn(struct node *node, struct peer *from, const struct message *message);

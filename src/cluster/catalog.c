@@ -13,6 +13,25 @@ uint64_t name_hash(const char *name)
     return table_hash_text(&unseeded, name, strlen(name));
 }
 
+static const struct definition *find_exactly(const struct catalog *catalog, const char *name)
+{
+    const struct resource *resource = arbiter_find_resource(catalog->arbiter, name);
+    return resource ? resource_view(resource).definition : NULL;
+}
+
+/* The pool that `name` would be a member of, or NULL. */
+static const struct definition *find_pool(const struct catalog *catalog, const char *name)
+{
+    size_t length = strcspn(name, "/");
+    if (!name[length] || length > LONGEST_NAME)
+        return NULL;
+    char pool[LONGEST_NAME + 1];
+    memcpy(pool, name, length);
+    pool[length] = '\0';
+    const struct definition *definition = find_exactly(catalog, pool);
+    return definition && definition_kind(definition) == KIND_POOL ? definition : NULL;
+}
+
 /* ---- From bytes to an arbiter ---- */
 
 bool catalog_define(const struct catalog *catalog, struct arbiter *arbiter,
@@ -80,6 +99,12 @@ bool catalog_drain(const struct catalog *catalog, struct arbiter *arbiter)
     return had_memory;
 }
 
+static void note_if_stray(void *context, const struct resource *resource)
+{
+    struct catalog *catalog = context;
+    catalog->has_strays |= find_pool(catalog, resource_view(resource).name) != NULL;
+}
+
 bool catalog_read(struct catalog *catalog, struct span definitions, struct span drains,
                   struct failure *failure)
 {
@@ -87,8 +112,10 @@ bool catalog_read(struct catalog *catalog, struct span definitions, struct span 
     if (!catalog->arbiter || !span_copy(&catalog->definitions, definitions) ||
         !span_copy(&catalog->drains, drains))
         return fail_memory(failure);
-    return catalog_define(catalog, catalog->arbiter, APPLY_WHOLE, failure) &&
-           (catalog_drain(catalog, catalog->arbiter) || fail_memory(failure));
+    if (!catalog_define(catalog, catalog->arbiter, APPLY_WHOLE, failure))
+        return false;
+    arbiter_visit_defined(catalog->arbiter, note_if_stray, catalog);
+    return catalog_drain(catalog, catalog->arbiter) || fail_memory(failure);
 }
 
 void catalog_free(struct catalog *catalog)
@@ -193,25 +220,10 @@ bool catalog_edit(struct catalog *edited, const struct catalog *catalog, enum ed
 
 /* ---- Looking up ---- */
 
-static const struct definition *find_exactly(const struct catalog *catalog, const char *name)
-{
-    const struct resource *resource = arbiter_find_resource(catalog->arbiter, name);
-    return resource ? resource_view(resource).definition : NULL;
-}
-
+/* A member that has been removed stays with its pool for as long as it is held. */
 const struct definition *catalog_find(const struct catalog *catalog, const char *name)
 {
-    const struct definition *definition = find_exactly(catalog, name);
-    size_t length = strcspn(name, "/");
-    if (definition || !name[length] || length > LONGEST_NAME)
-        return definition;
-
-    /* A member that has been removed stays with its pool for as long as it is held. */
-    char pool[LONGEST_NAME + 1];
-    memcpy(pool, name, length);
-    pool[length] = '\0';
-    definition = find_exactly(catalog, pool);
-    return definition && definition_kind(definition) == KIND_POOL ? definition : NULL;
+    return find_exactly(catalog, name) ?: find_pool(catalog, name);
 }
 
 uint64_t catalog_key(const struct catalog *catalog, const char *name)
@@ -233,5 +245,9 @@ bool catalogs_differ_on(const struct catalog *a, const struct catalog *b, const 
     static const struct definition lock = {0};
     const struct definition *in_a = catalog_find(a, name) ?: &lock;
     const struct definition *in_b = catalog_find(b, name) ?: &lock;
-    return definition_kind(in_a) != definition_kind(in_b) || !in_a->overbook != !in_b->overbook;
+    if (definition_kind(in_a) != definition_kind(in_b) || !in_a->overbook != !in_b->overbook)
+        return true;
+    return (a->has_strays || b->has_strays) && definition_kind(in_a) == KIND_POOL &&
+           strcmp(in_a->name, name) == 0 &&
+           !span_equals(span_of(&a->definitions), span_of(&b->definitions));
 }

@@ -12,6 +12,7 @@ struct catalog {
     struct buffer definitions; /* JSON, or nothing */
     struct buffer drains;      /* each name and its reason, in order of name */
     struct arbiter *arbiter;   /* has them, and never a request */
+    bool has_strays;           /* resources of their own that are named like a pool's members */
 };
 
 /* After either of these, whatever it returns, catalog_free() is due. */
@@ -45,7 +46,8 @@ uint64_t catalog_key(const struct catalog *catalog, const char *name);
 /* Replaces `keys` with those of the claims, sorted. */
 void keys_of_claims(const struct catalog *catalog, struct span claims, struct buffer *keys);
 
-/* Whether a hold on `name` under one would make no sense under the other. */
+/* Whether what a home knows of `name` under one does not carry over to the other: its kind differs,
+ * or it is a pool that may have traded a member with another home. */
 bool catalogs_differ_on(const struct catalog *a, const struct catalog *b, const char *name);
 
 /* The same on all nodes. */

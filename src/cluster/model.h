@@ -4,8 +4,8 @@
  *    the asker's present epoch, and only while it is valid. It releases a part only once the hold
  *    has ended.
  * 2. A home offers a resource only if it knows every hold on it: either the resource has been its
- *    own since it was last *settled*, or it is settled now. Settled means that every live member
- *    has stated its parts in this epoch, and that no dead one is being waited out.
+ *    own, and of one kind, since it was last *settled*, or it is settled now. Settled means that
+ *    every live member has stated its parts in this epoch, and no dead one is being waited out.
  * 3. A dead node is waited out for its validity and then its clients' grace, and homes keep its
  *    parts that long. Meanwhile the oldest member, and no other, may take its holds over.
  * 4. A hold that ends without its holder's say may have been taken over elsewhere, so its parts are

@@ -168,7 +168,8 @@ bool node_needs_tokens(const struct node *node)
 bool node_knows_holds_on(const struct node *node, const char *name)
 {
     LIST_EACH (epoch, &node->unsettled, struct epoch, link)
-        if (epoch_home(epoch, name)->id != node->self)
+        if (epoch_home(epoch, name)->id != node->self ||
+            catalogs_differ_on(&epoch->catalog, &node->epoch->catalog, name))
             return false;
     return node->has_settled &&
            (node->is_settled || epoch_home(node->epoch, name)->id == node->self);
@@ -181,6 +182,7 @@ void node_settle(struct node *node)
     if (node->epoch->roster.dead_count == 0) {
         node->is_settled = node->has_settled = true;
         forget_unsettled(node);
+        asker_vouch(node);
     }
     home_settle(node);
 }

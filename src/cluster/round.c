@@ -218,6 +218,30 @@ static void give_up(struct node *node, const struct errand *errand)
     broker_refuse(node->front, errand->id, CAUSE_CANCELLED, &failure);
 }
 
+/* The oldest member plans all of an overbooked counter's turns, among the holds of its own front.
+ */
+static bool refuse_if_overbooked(struct node *node, struct errand *errand)
+{
+    if (errand->placed_epoch == node_epoch(node) || node->epoch->roster.live[0].id == node->self)
+        return false;
+    errand->placed_epoch = node_epoch(node);
+    EACH_LEG (leg, errand)
+        for (struct reader reader = {.rest = span_of(&leg->claims)}; reader_has_more(&reader);) {
+            const char *name = take_claim_name(&reader, NULL);
+            const struct definition *definition = catalog_find(&node->epoch->catalog, name);
+            if (!definition || !definition->overbook)
+                continue;
+            struct failure failure;
+            fail(&failure, FAILURE_IMPOSSIBLE,
+                 "%s is overbooked, and its turns are planned on node %s while this request is on "
+                 "%s; ask for it in an outermost request",
+                 name, node->epoch->roster.live[0].name, node->member.name);
+            broker_refuse(node->front, errand->id, CAUSE_IMPOSSIBLE, &failure);
+            return true;
+        }
+    return false;
+}
+
 /* While it could not be granted whatever the homes said, it keeps no offer from anyone else. */
 static bool is_held_back(struct node *node, struct errand *errand, const struct request *waiter)
 {
@@ -241,7 +265,7 @@ void round_tend(struct node *node, struct errand *errand, const struct request *
         probe_watch(node, errand);
     if (!errand->leg_count)
         begin(node, errand, waiter, &view);
-    if (!errand->leg_count)
+    if (!errand->leg_count || refuse_if_overbooked(node, errand))
         return;
     if (node->now_us >= errand->gives_up_us) {
         give_up(node, errand);

@@ -7,7 +7,7 @@ import socket
 import subprocess
 
 from harness import wait_until
-from resp_client import PATIENCE_S
+from resp_client import PATIENCE_S, as_map
 
 # So long a grace period that no busy machine makes one node take another for dead.
 CALM = ("--grace", "2m")
@@ -130,3 +130,8 @@ def homed(node, *homes):
 
 def claims(*names):
     return list(itertools.chain.from_iterable(("CLAIM", name) for name in names))
+
+
+def reclaim(client, hold, *options):
+    words = ["RECLAIM", hold["id"], "RUN", hold["run"], "TOKEN", hold["token"], *options]
+    return as_map(client.call(*words, *hold["shares"]))

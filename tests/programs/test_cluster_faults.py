@@ -6,15 +6,10 @@ import time
 from chaos.relay import Relay
 from harness import wait_until
 from jobs import Cli
-from nodes import Cluster, Etcd, cluster_of, homed, wait_for_members
+from nodes import Cluster, Etcd, cluster_of, homed, reclaim, wait_for_members
 from resp_client import ReplyError, as_map
 
 HOUR_MS = 3600 * 1000
-
-
-def reclaim(client, hold, *options):
-    words = ["RECLAIM", hold["id"], "RUN", hold["run"], "TOKEN", hold["token"], *options]
-    return as_map(client.call(*words, *hold["shares"]))
 
 
 def test_what_a_dead_node_had_is_granted_again_and_the_rest_never_pauses(cluster):
