@@ -183,7 +183,8 @@ bool arbiter_attach(struct arbiter *arbiter, uint64_t id, struct client *client,
 bool arbiter_set_priority(struct arbiter *arbiter, uint64_t id, double priority,
                           struct failure *failure);
 
-/* Warns a hold and stops its renewals, or with `force` ends it. Cancels a waiter. */
+/* Warns a hold and stops its renewals, or with `force` ends it. Cancels a waiter. The same goes for
+ * every request that is nested under it. */
 bool arbiter_revoke(struct arbiter *arbiter, uint64_t id, bool force, struct failure *failure);
 
 /* A hold whose view says `must_set_up` has done so: the rest of its group may enter. */

@@ -163,17 +163,30 @@ bool arbiter_release(struct arbiter *arbiter, uint64_t id, enum cause cause,
     return true;
 }
 
-bool arbiter_revoke(struct arbiter *arbiter, uint64_t id, bool force, struct failure *failure)
+/* What is nested under it goes too, or that would keep what it has inherited. */
+static void revoke_with_nested(struct arbiter *arbiter, struct request *request, bool force)
 {
-    struct request *request = request_find(arbiter, id, failure);
-    if (!request)
-        return false;
+    bool has_ended = request->is_lingering; /* and so goes with its last child */
+    if (request->annex) {
+        LIST_EACH (child, &request->annex->children, struct annex, among_children)
+            revoke_with_nested(arbiter, child->request, force);
+    }
+    if (has_ended)
+        return;
     if (!request->token)
         cancel(arbiter, waiter_of(request), "revoked");
     else if (force)
         hold_end(arbiter, request, CAUSE_REVOKED);
     else
         ledger_warn(arbiter, request, CAUSE_REVOKED);
+}
+
+bool arbiter_revoke(struct arbiter *arbiter, uint64_t id, bool force, struct failure *failure)
+{
+    struct request *request = request_find(arbiter, id, failure);
+    if (!request)
+        return false;
+    revoke_with_nested(arbiter, request, force);
     settle(arbiter);
     return true;
 }

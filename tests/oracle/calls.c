@@ -290,12 +290,25 @@ void call_renew(struct run *run, struct entry *hold)
     expect_success(run, &attempt);
 }
 
+static bool is_within(const struct entry *entry, const struct entry *outer)
+{
+    while (entry && entry != outer)
+        entry = entry->parent;
+    return entry;
+}
+
 void call_revoke(struct run *run, struct entry *hold, bool force)
 {
     struct attempt attempt = {0};
     trace(&run->model, "revoke #%" PRIu64 "%s", hold->id, force ? " force" : "");
-    hold->is_revoked = true;
-    hold->ending = force ? CAUSE_REVOKED : CAUSE_NONE;
+    EACH_ENTRY (inner, &run->model, HOLD)
+        if (is_within(inner, hold)) {
+            inner->is_revoked = true;
+            inner->ending = force ? CAUSE_REVOKED : CAUSE_NONE;
+        }
+    EACH_ENTRY (inner, &run->model, WAITER)
+        if (is_within(inner, hold))
+            inner->ending = CAUSE_CANCELLED;
     CALL(run, &attempt, arbiter_revoke(run->model.arbiter, hold->id, force, &attempt.failure));
     expect_success(run, &attempt);
 }

@@ -37,6 +37,15 @@ def test_a_revoked_lease_cannot_be_renewed(cli):
     cli.error("renew", lease, status=125)
 
 
+def test_revoking_a_lease_ends_the_job_that_draws_on_it(cli):
+    lease = take(cli, "--ttl 1h db")
+    job = cli.start(f"run --hold {lease} db -- sleep 600")
+    cli.daemon.wait_for(holds=2)
+    cli("revoke --force", lease)
+    job.finish(125)
+    cli("run -n db -- true")
+
+
 def test_a_lease_runs_from_its_grant(cli):
     holder = cli.hold("db")
     waiter = cli.start("take --ttl 1s db")
