@@ -7,6 +7,7 @@
 #include "core/hold.h"
 #include "core/nested.h"
 #include "core/overdue.h"
+#include "core/pool.h"
 #include "core/request.h"
 #include "core/resource.h"
 #include "core/settle.h"
@@ -127,9 +128,21 @@ void waiter_refuse(struct arbiter *arbiter, struct waiter *waiter, enum cause ca
     request_retire(arbiter, request);
 }
 
+/* A pool cannot be had whole while a member is drained. */
+static const struct resource *to_blame(const struct claim *claim)
+{
+    const struct pool *pool = is_pool_claim(claim) ? claim->resource->detail->members : NULL;
+    if (!pool || claim->need->count < pool->member_count)
+        return claim->resource;
+    for (size_t i = 0; i < pool->member_count; i++)
+        if (pool->members[i]->detail->is_drained)
+            return pool->members[i];
+    return claim->resource;
+}
+
 void waiter_explain_busy(const struct claim *claim, struct failure *failure)
 {
-    const struct resource *resource = claim->resource;
+    const struct resource *resource = to_blame(claim);
     const struct claim *oldest = LIST_HEAD_OF(&resource->holders, struct claim, holder);
     if (resource_is_drained(resource)) {
         const char *reason = resource_drain_reason(resource);
