@@ -19,11 +19,6 @@ static const char *const overbook_names[] = {
     [OVERBOOK_FORECAST] = "forecast",
 };
 
-const char *order_name(enum order order)
-{
-    return order_names[order];
-}
-
 const char *overbook_name(enum overbook overbook)
 {
     return overbook_names[overbook];

@@ -41,5 +41,4 @@ json_t *definitions_to_json(const struct definition *items, size_t count, enum s
 /* The document of all that is defined, as text for free(); NULL when memory is short. */
 char *definitions_export(const struct arbiter *arbiter);
 
-const char *order_name(enum order order);
 const char *overbook_name(enum overbook overbook); /* NULL for OVERBOOK_NONE */
