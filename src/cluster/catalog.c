@@ -7,6 +7,12 @@
 #include "core/broker.h"
 #include "format/definitions.h"
 
+struct lexicon {
+    struct arbiter *arbiter; /* never has a request */
+    bool has_strays;         /* resources of their own that are named like a pool's members */
+    size_t catalog_count;
+};
+
 uint64_t name_hash(const char *name)
 {
     static const struct table unseeded = {0};
@@ -15,7 +21,7 @@ uint64_t name_hash(const char *name)
 
 static const struct definition *find_exactly(const struct catalog *catalog, const char *name)
 {
-    const struct resource *resource = arbiter_find_resource(catalog->arbiter, name);
+    const struct resource *resource = arbiter_find_resource(catalog->lexicon->arbiter, name);
     return resource ? resource_view(resource).definition : NULL;
 }
 
@@ -79,51 +85,82 @@ static bool is_drained_alike(const struct arbiter *arbiter, const char *name, co
            strcmp(view.drain_reason ? view.drain_reason : "", reason ? reason : "") == 0;
 }
 
+static int compare_drains(const void *a, const void *b)
+{
+    return strcmp(((const struct variable *)a)->name, ((const struct variable *)b)->name);
+}
+
+/* Adds a `struct variable` for each name and its reason. Returns how many. */
+static size_t take_drains(struct span drains, struct buffer *pairs)
+{
+    for (struct reader reader = {.rest = drains}; reader_has_more(&reader);) {
+        struct variable pair = {.name = take_text(&reader)};
+        pair.value = take_optional_text(&reader);
+        buffer_add(pairs, &pair, sizeof pair);
+    }
+    return pairs->length / sizeof(struct variable);
+}
+
 bool catalog_drain(const struct catalog *catalog, struct arbiter *arbiter)
 {
-    struct buffer present = {0};
+    struct buffer present = {0}, pairs = {0};
     put_drains(arbiter, &present);
-    bool had_memory = !present.failed;
+    size_t count = take_drains(span_of(&catalog->drains), &pairs);
+    const struct variable *wanted = (const struct variable *)pairs.bytes;
+    bool had_memory = !present.failed && !pairs.failed;
     for (struct reader reader = {.rest = span_of(&present)}; reader_has_more(&reader);) {
-        const char *name = take_text(&reader);
-        if (!is_drained_alike(catalog->arbiter, name, take_optional_text(&reader)))
-            arbiter_undrain(arbiter, name, NULL);
+        struct variable drain = {.name = take_text(&reader)};
+        take_optional_text(&reader);
+        const struct variable *found =
+            count ? bsearch(&drain, wanted, count, sizeof drain, compare_drains) : NULL;
+        if (!found || !is_drained_alike(arbiter, found->name, found->value))
+            arbiter_undrain(arbiter, drain.name, NULL);
     }
+    for (size_t i = 0; i < count; i++)
+        if (!is_drained_alike(arbiter, wanted[i].name, wanted[i].value))
+            had_memory &= arbiter_restore_drain(arbiter, wanted[i].name, wanted[i].value, NULL);
     buffer_free(&present);
-
-    for (struct reader reader = {.rest = span_of(&catalog->drains)}; reader_has_more(&reader);) {
-        const char *name = take_text(&reader), *reason = take_optional_text(&reader);
-        if (!is_drained_alike(arbiter, name, reason))
-            had_memory &= arbiter_restore_drain(arbiter, name, reason, NULL);
-    }
+    buffer_free(&pairs);
     return had_memory;
 }
 
 static void note_if_stray(void *context, const struct resource *resource)
 {
     struct catalog *catalog = context;
-    catalog->has_strays |= find_pool(catalog, resource_view(resource).name) != NULL;
+    catalog->lexicon->has_strays |= find_pool(catalog, resource_view(resource).name) != NULL;
 }
 
 bool catalog_read(struct catalog *catalog, struct span definitions, struct span drains,
-                  struct failure *failure)
+                  const struct catalog *known, struct failure *failure)
 {
-    *catalog = (struct catalog){.arbiter = arbiter_create(&(struct arbiter_options){0})};
-    if (!catalog->arbiter || !span_copy(&catalog->definitions, definitions) ||
-        !span_copy(&catalog->drains, drains))
+    bool is_known = known && span_equals(definitions, span_of(&known->definitions));
+    struct lexicon *lexicon = is_known ? known->lexicon : memory_zeroed(sizeof *lexicon);
+    *catalog = (struct catalog){.lexicon = lexicon};
+    if (!lexicon)
         return fail_memory(failure);
-    if (!catalog_define(catalog, catalog->arbiter, APPLY_WHOLE, failure))
+    lexicon->catalog_count++;
+    if (!span_copy(&catalog->definitions, definitions) || !span_copy(&catalog->drains, drains))
+        return fail_memory(failure);
+    if (is_known)
+        return true;
+
+    if (!(lexicon->arbiter = arbiter_create(&(struct arbiter_options){0})))
+        return fail_memory(failure);
+    if (!catalog_define(catalog, lexicon->arbiter, APPLY_WHOLE, failure))
         return false;
-    arbiter_visit_defined(catalog->arbiter, note_if_stray, catalog);
-    return catalog_drain(catalog, catalog->arbiter) || fail_memory(failure);
+    arbiter_visit_defined(lexicon->arbiter, note_if_stray, catalog);
+    return true;
 }
 
 void catalog_free(struct catalog *catalog)
 {
+    struct lexicon *lexicon = catalog->lexicon;
+    if (lexicon && --lexicon->catalog_count == 0) {
+        arbiter_destroy(lexicon->arbiter);
+        free(lexicon);
+    }
     buffer_free(&catalog->definitions);
     buffer_free(&catalog->drains);
-    if (catalog->arbiter)
-        arbiter_destroy(catalog->arbiter);
     *catalog = (struct catalog){0};
 }
 
@@ -137,10 +174,10 @@ static void add_definition(void *items, const struct resource *resource)
 static bool write_definitions(struct catalog *catalog)
 {
     struct buffer items = {0};
-    arbiter_visit_defined(catalog->arbiter, add_definition, &items);
+    arbiter_visit_defined(catalog->lexicon->arbiter, add_definition, &items);
     json_t *document = definitions_to_json(
         (const struct definition *)items.bytes, items.length / sizeof(struct definition),
-        arbiter_view(catalog->arbiter).strict ? STRICT_ON : STRICT_OFF);
+        arbiter_view(catalog->lexicon->arbiter).strict ? STRICT_ON : STRICT_OFF);
     char *json = document && !items.failed ? json_dumps(document, JSON_COMPACT) : NULL;
     bool is_written = json && span_copy(&catalog->definitions, (struct span){json, strlen(json)});
     free(json);
@@ -149,23 +186,13 @@ static bool write_definitions(struct catalog *catalog)
     return is_written;
 }
 
-static int compare_drains(const void *a, const void *b)
-{
-    return strcmp(((const struct variable *)a)->name, ((const struct variable *)b)->name);
-}
-
 /* Sorted, so that the same drains are always the same bytes. */
 static bool write_drains(struct catalog *catalog)
 {
     struct buffer unsorted = {0}, pairs = {0};
-    put_drains(catalog->arbiter, &unsorted);
-    for (struct reader reader = {.rest = span_of(&unsorted)}; reader_has_more(&reader);) {
-        struct variable pair = {.name = take_text(&reader)};
-        pair.value = take_optional_text(&reader);
-        buffer_add(&pairs, &pair, sizeof pair);
-    }
+    put_drains(catalog->lexicon->arbiter, &unsorted);
+    size_t count = take_drains(span_of(&unsorted), &pairs);
     struct variable *drains = (struct variable *)pairs.bytes;
-    size_t count = pairs.length / sizeof *drains;
     if (count)
         qsort(drains, count, sizeof *drains, compare_drains);
 
@@ -204,8 +231,12 @@ static bool apply_edit(struct arbiter *arbiter, enum edit_kind kind, const char 
 bool catalog_edit(struct catalog *edited, const struct catalog *catalog, enum edit_kind kind,
                   const char *const *words, size_t word_count, struct failure *failure)
 {
-    if (!catalog_read(edited, span_of(&catalog->definitions), span_of(&catalog->drains), failure) ||
-        !apply_edit(edited->arbiter, kind, words, word_count, failure))
+    if (!catalog_read(edited, span_of(&catalog->definitions), span_of(&catalog->drains), NULL,
+                      failure))
+        return false;
+    if (!catalog_drain(edited, edited->lexicon->arbiter))
+        return fail_memory(failure);
+    if (!apply_edit(edited->lexicon->arbiter, kind, words, word_count, failure))
         return false;
     bool is_about_drains = kind == EDIT_DRAIN || kind == EDIT_UNDRAIN;
     if (!(is_about_drains ? write_drains(edited) : write_definitions(edited)))
@@ -247,7 +278,7 @@ bool catalogs_differ_on(const struct catalog *a, const struct catalog *b, const 
     const struct definition *in_b = catalog_find(b, name) ?: &lock;
     if (definition_kind(in_a) != definition_kind(in_b) || !in_a->overbook != !in_b->overbook)
         return true;
-    return (a->has_strays || b->has_strays) && definition_kind(in_a) == KIND_POOL &&
-           strcmp(in_a->name, name) == 0 &&
+    return (a->lexicon->has_strays || b->lexicon->has_strays) &&
+           definition_kind(in_a) == KIND_POOL && strcmp(in_a->name, name) == 0 &&
            !span_equals(span_of(&a->definitions), span_of(&b->definitions));
 }

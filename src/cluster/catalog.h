@@ -11,13 +11,13 @@ enum {
 struct catalog {
     struct buffer definitions; /* JSON, or nothing */
     struct buffer drains;      /* each name and its reason, in order of name */
-    struct arbiter *arbiter;   /* has them, and never a request */
-    bool has_strays;           /* resources of their own that are named like a pool's members */
+    struct lexicon *lexicon;   /* the definitions, parsed */
 };
 
-/* After either of these, whatever it returns, catalog_free() is due. */
+/* After either of these, whatever it returns, catalog_free() is due. Most epochs change no
+ * definition, so it shares the parsing of `known`, which may be NULL, if that has the same. */
 bool catalog_read(struct catalog *catalog, struct span definitions, struct span drains,
-                  struct failure *failure);
+                  const struct catalog *known, struct failure *failure);
 bool catalog_edit(struct catalog *edited, const struct catalog *catalog, enum edit_kind kind,
                   const char *const *words, size_t word_count, struct failure *failure);
 

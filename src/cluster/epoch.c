@@ -11,14 +11,27 @@ static struct span entry_of(const struct registry_answer *answer, const char *ke
     return (struct span){"", 0};
 }
 
-static bool fill(struct epoch *epoch, const struct registry_answer *answer, struct failure *failure)
+/* Which of its catalogs may have these definitions, if there is a former epoch. */
+static const struct catalog *likeliest(const struct epoch *former, struct span definitions)
 {
+    if (!former)
+        return NULL;
+    bool is_proposal =
+        former->roster.proposer && span_equals(definitions, span_of(&former->proposal.definitions));
+    return is_proposal ? &former->proposal : &former->catalog;
+}
+
+static bool fill(struct epoch *epoch, const struct registry_answer *answer,
+                 const struct epoch *former, struct failure *failure)
+{
+    struct span definitions = entry_of(answer, DEFINITIONS_KEY);
+    struct span proposal = entry_of(answer, PROPOSAL_KEY);
     if (!roster_read(&epoch->roster, entry_of(answer, ROSTER_KEY), failure) ||
-        !catalog_read(&epoch->catalog, entry_of(answer, DEFINITIONS_KEY),
-                      entry_of(answer, DRAINS_KEY), failure))
+        !catalog_read(&epoch->catalog, definitions, entry_of(answer, DRAINS_KEY),
+                      likeliest(former, definitions), failure))
         return false;
-    if (epoch->roster.proposer && !catalog_read(&epoch->proposal, entry_of(answer, PROPOSAL_KEY),
-                                                (struct span){"", 0}, failure))
+    if (epoch->roster.proposer && !catalog_read(&epoch->proposal, proposal, (struct span){"", 0},
+                                                likeliest(former, proposal), failure))
         return false;
 
     epoch->name_hashes = memory_allocate((epoch->roster.live_count + 1) * sizeof(uint64_t));
@@ -29,10 +42,11 @@ static bool fill(struct epoch *epoch, const struct registry_answer *answer, stru
     return true;
 }
 
-struct epoch *epoch_read(const struct registry_answer *answer, struct failure *failure)
+struct epoch *epoch_read(const struct registry_answer *answer, const struct epoch *former,
+                         struct failure *failure)
 {
     struct epoch *epoch = memory_zeroed(sizeof *epoch);
-    if (epoch ? fill(epoch, answer, failure) : fail_memory(failure))
+    if (epoch ? fill(epoch, answer, former, failure) : fail_memory(failure))
         return epoch;
     epoch_free(epoch);
     return NULL;

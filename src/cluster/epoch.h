@@ -17,7 +17,9 @@ struct epoch {
     uint64_t *name_hashes;   /* of the live members */
 };
 
-struct epoch *epoch_read(const struct registry_answer *answer, struct failure *failure);
+/* `former` may be NULL. */
+struct epoch *epoch_read(const struct registry_answer *answer, const struct epoch *former,
+                         struct failure *failure);
 void epoch_free(struct epoch *epoch);
 
 /* The member that its definition names if that is live, and otherwise the one that scores highest

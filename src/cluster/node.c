@@ -257,7 +257,7 @@ static void begin_epoch(struct node *node, const struct epoch *former,
 void node_enter(struct node *node, const struct registry_answer *answer)
 {
     struct failure failure;
-    struct epoch *former = node->epoch, *epoch = epoch_read(answer, &failure);
+    struct epoch *former = node->epoch, *epoch = epoch_read(answer, former, &failure);
     if (epoch && node_is_member(node) && epoch->roster.epoch <= former->roster.epoch)
         fail(&failure, FAILURE_STORE, "etcd has gone back in time, so tokens might not rise");
     else if (epoch && epoch->roster.epoch >= LARGEST_NUMBER >> node->block_bits)
