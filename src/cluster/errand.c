@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "base/text.h"
 #include "cluster/model.h"
 #include "format/why.h"
 
@@ -189,15 +190,10 @@ void errand_describe(struct errand *errand, const struct request *request)
 {
     if (errand->who.length)
         return;
-    struct failure who;
-    who.text[0] = '\0';
-    broker_describe(request, &who);
-    buffer_add_text(&errand->who, who.text);
-    const char *command = request_view(request).identity.command;
-    if (command && errand->who.length < LONGEST_NAME / 2) {
-        buffer_add_text(&errand->who, " running ");
-        why_add_command(&errand->who, command);
-    }
+    struct request_view view = request_view(request);
+    why_add_who(&errand->who, &view);
+    if (errand->who.length > LONGEST_NAME)
+        buffer_truncate(&errand->who, text_cut(errand->who.bytes, LONGEST_NAME));
 }
 
 void leg_state(struct node *node, const struct errand *errand, struct leg *leg)

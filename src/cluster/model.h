@@ -76,9 +76,6 @@ void node_enter(struct node *node, const struct registry_answer *answer);
 /* Does what the members that have synced so far allow. */
 void node_settle(struct node *node);
 
-/* Whether rule 2 lets this node offer the resource. */
-bool node_knows_holds_on(const struct node *node, const char *name);
-
 /* No token from now on will be `token` or less. */
 void node_witness(struct node *node, uint64_t token);
 

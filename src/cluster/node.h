@@ -130,6 +130,9 @@ bool node_is_valid(const struct node *node);
 /* Whether a dead node is being waited out. */
 bool node_is_recovering(const struct node *node);
 
+/* Whether this node, as the resource's home, knows every hold on it, and so may offer it. */
+bool node_knows_holds_on(const struct node *node, const char *name);
+
 /* Whether a hold that the front does not have may be put back into it on its holder's word. */
 bool node_may_reclaim(const struct node *node, uint64_t id);
 

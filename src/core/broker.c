@@ -129,11 +129,6 @@ uint64_t broker_client_key(const struct request *request)
     return (request->is_lingering ? request : first)->id;
 }
 
-void broker_describe(const struct request *request, struct failure *failure)
-{
-    client_describe(request, failure);
-}
-
 /* ---- Events ---- */
 
 static bool select_members(struct arbiter *arbiter, struct claim *claim,

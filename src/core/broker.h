@@ -38,9 +38,6 @@ void broker_visit_outer(const struct request *waiter, request_visitor *visit, vo
 /* The same for all of one client's requests, and for no others. */
 uint64_t broker_client_key(const struct request *request);
 
-/* Adds who made it to the text. */
-void broker_describe(const struct request *request, struct failure *failure);
-
 /* Whether arbiter_define() would succeed. */
 bool broker_may_define(struct arbiter *arbiter, const struct definition_change *change,
                        struct failure *failure);

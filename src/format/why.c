@@ -32,7 +32,7 @@ static void add_id(const struct why *why, const struct request *request)
         buffer_add_text(why->out, "a node's session");
 }
 
-void why_add_command(struct buffer *out, const char *command)
+static void add_command(struct buffer *out, const char *command)
 {
     size_t start = out->length;
     text_add_plain(out, command);
@@ -43,7 +43,7 @@ void why_add_command(struct buffer *out, const char *command)
 }
 
 /* The owner is only a label, so the user is always shown. */
-static void add_who(struct buffer *out, const struct request_view *view)
+void why_add_who(struct buffer *out, const struct request_view *view)
 {
     const struct identity *identity = &view->identity;
     bool has_user = identity->user && *identity->user;
@@ -60,7 +60,7 @@ static void add_who(struct buffer *out, const struct request_view *view)
     if (identity->pid)
         buffer_printf(out, "pid %" PRId64 "%s", identity->pid, identity->command ? ": " : "");
     if (identity->command)
-        why_add_command(out, identity->command);
+        add_command(out, identity->command);
     buffer_add_text(out, ")");
 }
 
@@ -97,7 +97,7 @@ void why_add_hold(const struct why *why, const struct request *hold)
     buffer_add_text(out, " has held");
     add_claims(out, hold);
     buffer_printf(out, " for %s: ", time_since(why, view.since_us).text);
-    add_who(out, &view);
+    why_add_who(out, &view);
     if (view.must_set_up)
         buffer_add_text(out, "; setting up");
     if (view.warned)
@@ -119,7 +119,7 @@ static void add_waiter(const struct why *why, const struct request *waiter, cons
     buffer_printf(out, " has waited %s for", time_since(why, view.since_us).text);
     add_claims(out, waiter);
     buffer_add_text(out, ": ");
-    add_who(out, &view);
+    why_add_who(out, &view);
     if (view.priority != DEFAULT_PRIORITY)
         buffer_printf(out, "; priority %g", view.priority);
     if (view.is_overdue)
@@ -240,7 +240,7 @@ static void add_obstacle(const struct why *why, const struct request_view *waite
         struct request_view view = request_view(holder);
         buffer_printf(out, ", %s %s by ", found->preparer ? "being set up for" : "held",
                       time_since(why, view.since_us).text);
-        add_who(out, &view);
+        why_add_who(out, &view);
         if (found->holders.count > 1)
             buffer_printf(out, " and %s%" PRIu64 " more",
                           found->holders.has_more ? "at least " : "", found->holders.count - 1);
@@ -248,7 +248,7 @@ static void add_obstacle(const struct why *why, const struct request_view *waite
     if (found->setter) {
         struct request_view view = request_view(found->setter);
         buffer_add_text(out, "; set aside for ");
-        add_who(out, &view);
+        why_add_who(out, &view);
     }
 }
 

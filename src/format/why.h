@@ -21,5 +21,5 @@ void why_add_hold(const struct why *why, const struct request *hold);
 void why_add_blocked(const struct why *why, const struct request *hold);
 bool why_fail_ended(const char *id, struct failure *failure);
 
-/* Cut to fit in a line. */
-void why_add_command(struct buffer *out, const char *command);
+/* Who made the request, as these lines say it. */
+void why_add_who(struct buffer *out, const struct request_view *view);

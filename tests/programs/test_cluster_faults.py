@@ -64,7 +64,7 @@ def test_a_hold_is_not_handed_on_while_a_node_that_lost_etcd_may_still_vouch_for
 
 def test_a_job_moves_to_another_node_with_its_hold(cluster, sandbox):
     a, b, c = cluster.start("abc")
-    (lock,) = homed(a, a)
+    lock, at_c = homed(a, a, c)
     servers = ",".join(f"tcp://127.0.0.1:{node.port}" for node in (c, b))
     with Cli(sandbox, a) as cli:
         job = cli.hold(f"--server {servers} --ttl 1m {lock}")
@@ -73,6 +73,7 @@ def test_a_job_moves_to_another_node_with_its_hold(cluster, sandbox):
         wait_until(lambda: [(hold["id"], hold["token"], hold["node"])
                             for hold in b.status()["holds"]] == [(job.id, job.token, "a")])
         assert not cli.is_free(lock)
+        assert "a node that died has been waited out" in cli("why", at_c)
         job.finish()
         a.wait_for(holds=0)
 

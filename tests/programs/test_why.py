@@ -110,12 +110,11 @@ def test_in_a_cluster_any_node_can_say(cluster, free_port):
     c.wait_for(holds=1)
     waiter = ask(b, "bob", "CLAIM", at_b, "CLAIM", at_a)
     wait_until(lambda: "1 waiting" in why(a, at_a), "the home to hear of the waiter")
-    ann, bob = "ann (pid 7) running ./job", "bob (pid 7) running ./job"
     for node in (a, b, c):
-        assert why(node, at_a).splitlines()[1] == f"  ID has held {at_a} for T: {ann}"
-        assert why(node, waiter).splitlines()[0] == f"waiting for {at_a}, held T by {ann}"
+        assert why(node, at_a).splitlines()[1] == f"  ID has held {at_a} for T: ann"
+        assert why(node, waiter).splitlines()[0] == f"waiting for {at_a}, held T by ann"
         assert why(node, holder).splitlines() == [
-            f"ID has held {at_a} for T: ann", f"  ID has waited T for {at_a}: {bob}"]
+            f"ID has held {at_a} for T: ann", f"  ID has waited T for {at_a}: bob"]
         assert waiter in node.connect().call("WHY", at_a)
     a.connect().call("RELEASE", holder)
     assert b.connect().error("WHY", holder).startswith("NOHOLD")

@@ -1,5 +1,6 @@
 #include "daemon/cluster/why.h"
 
+#include "core/broker.h"
 #include "format/why.h"
 
 /* The first byte of a share. The greatest leads. */
@@ -15,9 +16,10 @@ static enum standing explain_id(const struct server *server, const struct why *h
 {
     const struct node *node = server->cluster->node;
     const struct request *own = arbiter_find(server->arbiter, id), *part = node_find_part(node, id);
+    struct why front = {server->arbiter, server->tag, home->out, NULL};
     bool is_hold = own && request_token(own);
     if (is_hold)
-        why_add_hold(&(struct why){server->arbiter, server->tag, home->out, NULL}, own);
+        why_add_hold(&front, own);
     if (part && request_token(part))
         why_add_blocked(home, part);
     if (is_hold)
@@ -29,6 +31,10 @@ static enum standing explain_id(const struct server *server, const struct why *h
         return SHARE_ANSWER;
     }
     buffer_truncate(home->out, 1);
+    if (own && !broker_loans_fit(server->arbiter, own)) {
+        why_add_wait(&front, own);
+        return SHARE_ANSWER;
+    }
     if (own) {
         buffer_add_text(home->out, node_is_recovering(node)
                                        ? "waiting for the cluster to recover from a node's death"
@@ -62,6 +68,10 @@ bool why_share(struct call *call)
     enum standing standing = id ? explain_id(server, &home, id, subject) : SHARE_SEQUEL;
     if (arbitrator && arbitrator->id == node_self(node) && why_explain(&home, subject, 0, NULL))
         standing = SHARE_ANSWER;
+    if (!id && standing == SHARE_ANSWER && !node_knows_holds_on(node, subject))
+        buffer_printf(&out, "\n  its new home, %s, grants nothing of it until %s", arbitrator->name,
+                      node_is_recovering(node) ? "a node that died has been waited out"
+                                               : "every node has said what it holds");
     *out.bytes = (char)standing;
     return call_reply_report(call, &out);
 }
