@@ -56,10 +56,12 @@ void deadlock_stick(const struct waiter *waiter, int change)
         waiter->request->client->stuck_count += (size_t)change;
 }
 
-/* Whatever waits under it. Any other warning may find its holder blocked in that very wait. */
+/* Whatever waits under it. A holder that is itself blocked in such a wait cannot heed a warning. */
 static bool is_sure_to_end(const struct request *hold)
 {
-    return hold->warned && (hold->gives_way || (hold->ttl_us && hold->warned == CAUSE_REVOKED));
+    bool is_deaf = hold->gives_way == GIVES_WAY_TO_PRIORITY && hold->client->stuck_count;
+    return (hold->warned && hold->gives_way && !is_deaf) ||
+           (hold->ttl_us && hold->warned == CAUSE_REVOKED);
 }
 
 static bool is_stuck(__attribute__((unused)) struct trial *trial, const struct request *hold)

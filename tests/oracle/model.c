@@ -78,6 +78,16 @@ entry_set outer_holds(struct model *model, const struct entry *waiter)
     return set;
 }
 
+/* Its own client is blocked, and so cannot yield. */
+static bool is_deaf(struct model *model, const struct entry *hold, entry_set waiters)
+{
+    EACH_ENTRY (waiter, model, WAITER)
+        if (waiters & only(model, waiter) && waiter->wish.under_client &&
+            waiter->client == hold->client)
+            return hold->wish.gives_way == GIVES_WAY_TO_PRIORITY;
+    return false;
+}
+
 entry_set pinned_holds(struct model *model, entry_set waiters)
 {
     entry_set set = 0;
@@ -85,7 +95,8 @@ entry_set pinned_holds(struct model *model, entry_set waiters)
         if (waiters & only(model, waiter))
             set |= outer_holds(model, waiter);
     EACH_ENTRY (hold, model, HOLD)
-        if ((hold->is_warned && hold->wish.gives_way) || (hold->is_revoked && hold->wish.ttl_ticks))
+        if ((hold->is_warned && hold->wish.gives_way && !is_deaf(model, hold, waiters)) ||
+            (hold->is_revoked && hold->wish.ttl_ticks))
             set &= ~only(model, hold);
     return set;
 }
