@@ -104,6 +104,13 @@ static void fail_for_leaving(const struct node *node, struct failure *failure)
     fail(failure, FAILURE_UNAVAILABLE, "node %s is stopping; try another", node->member.name);
 }
 
+/* A dead node cannot vote, and waiting it out takes longer than a client waits for an answer. */
+static void fail_for_death(const struct node *node, struct failure *failure)
+{
+    fail(failure, FAILURE_UNAVAILABLE, "node %s has died; try again once it has been waited out",
+         node->epoch->roster.dead[0].name);
+}
+
 /* A call that was given up on may still land, so what one epoch decides it never takes back. */
 static bool decide(struct node *node, struct edit *edit)
 {
@@ -112,8 +119,7 @@ static bool decide(struct node *node, struct edit *edit)
     if (node->edits.veto.kind)
         edit->failure = node->edits.veto;
     else if (node->epoch->roster.dead_count)
-        fail(&edit->failure, FAILURE_UNAVAILABLE, "node %s has just died; try again",
-             node->epoch->roster.dead[0].name);
+        fail_for_death(node, &edit->failure);
     else if (node->peers.unsynced_count == 0)
         edit->failure.kind = FAILURE_NONE;
     else if (node->state == NODE_LEAVING)
@@ -172,7 +178,10 @@ static bool plan_first(struct node *node, struct edit *edit, struct amendment *a
     } else if (node->state == NODE_LEAVING) {
         fail_for_leaving(node, &failure);
         finish_first(node, &failure);
-    } else if (!roster->proposer && !roster->dead_count) {
+    } else if (roster->dead_count) {
+        fail_for_death(node, &failure);
+        finish_first(node, &failure);
+    } else if (!roster->proposer) {
         write_bytes(writes, PROPOSAL_KEY, &edited.definitions);
         amendment->proposes = node->self;
         is_planned = true;

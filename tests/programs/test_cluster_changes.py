@@ -4,7 +4,7 @@ import json
 import pytest
 
 from harness import wait_until
-from nodes import reclaim
+from nodes import cluster_of, reclaim
 from resp_client import ReplyError, as_map
 
 
@@ -57,6 +57,7 @@ def test_reclaimed_holds_outlast_a_shrink_and_a_change_of_homes(cluster):
     wait_until(lambda: "waiting out" in a.log, "the death to be known")
     for hold in holds:
         reclaim(client, hold)
+    wait_until(lambda: not cluster_of(a)["recovering"], "the node to be waited out")
 
     client.define(mem={"units": 1, "home": "b"})
     assert client.acquire("WAIT", 0, "CLAIM", "mem") is None

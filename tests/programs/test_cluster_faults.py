@@ -74,6 +74,7 @@ def test_a_job_moves_to_another_node_with_its_hold(cluster, sandbox):
                             for hold in b.status()["holds"]] == [(job.id, job.token, "a")])
         assert not cli.is_free(lock)
         assert "a node that died has been waited out" in cli("why", at_c)
+        assert "node c has died" in cli.error("define spare", status=69)
         job.finish()
         a.wait_for(holds=0)
 
