@@ -45,6 +45,12 @@ def test_every_event_is_there_with_its_cause(cli):
     assert "drained   gpu/1: ann" in lines[7]
 
 
+def test_a_turn_is_no_event(cli):
+    cli("define conn --units 1 --overbook safe")
+    cli("run conn -- allot turn -- true")
+    assert [event["id"] for event in events(cli) if event["event"] == "started"] == [None]
+
+
 def test_follow_prints_each_event_once_and_outlasts_a_restart(cli):
     client = cli.daemon.connect()
     follower = cli.start("log --follow --json -n 1")

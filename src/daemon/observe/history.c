@@ -179,7 +179,7 @@ void history_observe(struct server *server, const struct effect *effect,
                      const struct request_brief *brief)
 {
     struct history *history = server->history;
-    if (effect->kind == EFFECT_SESSION)
+    if (effect->kind == EFFECT_SESSION || effect->kind == EFFECT_TURN)
         return;
     if (!history->open || history->open->used > CAPACITY - LARGEST_ENTRY)
         history->open = history_add_volume(history);
