@@ -174,7 +174,8 @@ ALLOT_API uint64_t allot_waited_ms(const allot_hold *hold);
 ALLOT_API uint64_t allot_ttl_ms(const allot_hold *hold); /* 0 unless it is a lease */
 ALLOT_API uint64_t allot_max_ms(const allot_hold *hold); /* as asked or defined; 0 for no limit */
 
-/* For how long it surely cannot be handed on, margin included; UINT64_MAX for no bound. */
+/* For how long it surely cannot be handed on while this process lives, margin included; UINT64_MAX
+ * for no bound. */
 ALLOT_API uint64_t allot_left_ms(allot_hold *hold);
 
 /* The granted names in claim order, and the variables as "NAME=value". NULL past the last. */

@@ -57,6 +57,14 @@ def hold(who, claim, token, granted, *good, asked=1, ttl=0):
     return lines + [f"{time} {who} good" for time in good]
 
 
+def judge(folder, lines, rows="", **options):
+    (folder / "history").write_text("\n".join(lines))
+    (folder / "rows").mkdir()
+    (folder / "rows" / "x").write_text(rows)
+    violations = Checker(History(folder, 100, **options), {"n": 4}).violations()
+    return {violation.split()[0] for violation in violations}
+
+
 CRASH = ["15 driver stopping", "16 driver stopped"]
 
 
@@ -84,8 +92,13 @@ CRASH = ["15 driver stopping", "16 driver stopped"]
      {"overlap", "token"}),
 ])
 def test_the_checker_tells_good_histories_from_bad(tmp_path, lines, rows, verdicts):
-    (tmp_path / "history").write_text("\n".join(lines))
-    (tmp_path / "rows").mkdir()
-    (tmp_path / "rows" / "x").write_text(rows)
-    violations = Checker(History(tmp_path, 100), {"n": 4}).violations()
-    assert {violation.split()[0] for violation in violations} == verdicts
+    assert judge(tmp_path, lines, rows) == verdicts
+
+
+@pytest.mark.parametrize("ttl, last_lines, verdicts", [
+    (0, [], set()), (0, ["50 A releasing"], {"overlap", "token"}), (5, [], {"overlap", "token"}),
+])
+def test_only_a_lease_is_owed_its_time_once_its_holder_is_killed(tmp_path, ttl, last_lines,
+                                                                 verdicts):
+    lines = hold("A", "x", 1, 10, 20, ttl=ttl) + ["35 A promised"] + hold("B", "x", 2, 30, 40)
+    assert judge(tmp_path, lines + last_lines, holders_heed_silence=True) == verdicts

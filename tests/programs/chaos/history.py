@@ -60,6 +60,8 @@ class History:
             self._note(int(time_us), who, event, words)
         self.holds = [hold for hold in self.requests.values() if hold.token]
         for hold in self.holds:
+            if not hold.is_lease and hold.releasing_us == math.inf:
+                hold.promised_us = 0  # its holder was killed, and it ended with the connection
             hold.is_lease |= holders_heed_silence  # then every hold has an end on its own clock
             hold.sure_until_us = hold.checked_until_us = self._last_check(hold)
             if hold.is_lease and hold.promised_us:
