@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/hold.h"
-#include "wire/page_spin.h"
+#include "wire/spin.h"
 
 /* A request that was made lately. */
 struct kept {

@@ -8,10 +8,6 @@
 
 #define NETWORK_TTL_US (10 * SECOND_US)
 
-enum {
-    REQUESTS_BEFORE_PAGE = 4 /* a client that asks once or twice would not earn its cost back */
-};
-
 static void forget(allot_hold *hold)
 {
     connection_forget(&remote_of(hold->client)->connection, hold);
@@ -45,7 +41,7 @@ static bool prepare(struct remote *remote, allot_hold *hold, struct failure *fai
     if (!watcher_start(remote, failure) || !draw_nonce(hold, failure) ||
         !connection_ensure(remote, failure))
         return false;
-    if (++connection->request_count == REQUESTS_BEFORE_PAGE && connection->is_local &&
+    if (++connection->request_count == BUSY_CLIENT_REQUESTS && connection->is_local &&
         remote->may_use_page && !hold->terms.spec.ttl_us)
         page_open(remote);
     return connection_ensure(remote, failure);

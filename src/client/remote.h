@@ -22,15 +22,16 @@
 #include "client/link.h"
 #include "client/target.h"
 #include "client/words.h"
-#include "wire/page_spin.h"
 #include "wire/resp.h"
+#include "wire/spin.h"
 
 /* How long a daemon may leave a caller without an answer. */
 #define PATIENCE_US (10 * SECOND_US)
 #define RETRY_US (200 * MILLISECOND_US)
 
 enum {
-    TAG_SIZE = 16
+    TAG_SIZE = 16,
+    BUSY_CLIENT_REQUESTS = 4, /* one that asks fewer times gains nothing by a page or a spin */
 };
 
 enum reply_use {
@@ -77,6 +78,7 @@ struct connection {
     size_t answered;  /* how many of those are done with */
     int64_t heard_us; /* when the daemon last spoke, or began to owe a reply */
     uint64_t request_count;
+    struct spin spin_for_reply;
 
     struct page *page;
     uint32_t posted, known_taken;

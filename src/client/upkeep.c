@@ -211,9 +211,29 @@ void remote_tend(struct remote *remote)
     connection_close_abandoned(remote);
 }
 
+static bool is_readable(int socket)
+{
+    return poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, 0) > 0;
+}
+
+/* Not over TCP, where many clients that spin slow one another down. A reply that is there at the
+ * first look proves nothing: the daemon may share this core. */
+static bool spin_for_reply(struct connection *connection)
+{
+    if (!connection->is_local || connection->request_count < BUSY_CLIENT_REQUESTS ||
+        !connection_expected(connection) || !spin_is_worth_trying(&connection->spin_for_reply))
+        return false;
+    if (is_readable(connection->link.socket))
+        return true;
+    for (int64_t end_us = clock_now_us() + LONGEST_SPIN_US; clock_now_us() < end_us;)
+        if (is_readable(connection->link.socket))
+            return spin_record(&connection->spin_for_reply, true);
+    return spin_record(&connection->spin_for_reply, false);
+}
+
 void remote_turn(struct remote *remote, int64_t deadline_us)
 {
-    if (!connection_flush(remote))
+    if (!connection_flush(remote) && !spin_for_reply(&remote->connection))
         clock_wait(remote->connection.link.socket, POLLIN,
                    SMALLER(deadline_us, remote_due_us(remote)));
     remote_tend(remote);

@@ -97,7 +97,7 @@ static bool dispatch(struct call *call)
         return fail(call->failure, FAILURE_NO_AUTH, "log in first, with AUTH user secret");
     if (command->who == ADMIN && !peer->is_admin)
         return fail(call->failure, FAILURE_NO_PERM,
-                    "%s is for admins, and %s is none; use the local socket as root or as the "
+                    "%s is for admins, and %s is not one; use the local socket as root or as the "
                     "daemon's user, or be marked admin in its --users file",
                     command->name, peer->user->name);
     call->usage = command->usage;
@@ -108,6 +108,7 @@ void commands_run(struct connection *connection, struct resp_words words)
 {
     if (!words.left)
         return;
+    vigil_note_command(&connection->server->vigil, connection->server->now_us);
     struct failure failure;
     struct call call = {connection->server, connection, NULL, words, &failure};
     connection_reply(connection, dispatch(&call) ? NULL : &failure);

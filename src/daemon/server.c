@@ -182,7 +182,8 @@ bool server_open(struct server *server, struct failure *failure)
 bool server_run(struct server *server, struct failure *failure)
 {
     while (!server->is_stopping) {
-        int flags = pages_watch(server) ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE;
+        bool stays_awake = pages_watch(server) || vigil_goes_on(&server->vigil);
+        int flags = stays_awake ? EVLOOP_ONCE | EVLOOP_NONBLOCK : EVLOOP_ONCE;
         INVARIANT(event_base_loop(server->events, flags) == 0);
     }
     pages_watch(server);

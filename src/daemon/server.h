@@ -15,6 +15,7 @@
 #include "daemon/page/pages.h"
 #include "daemon/scrap.h"
 #include "daemon/settings.h"
+#include "daemon/vigil.h"
 #include "wire/keep.h"
 
 struct server {
@@ -47,6 +48,7 @@ struct server {
     struct list awaiting_commit; /* and those that are ready after the store's next commit */
     uint64_t connection_count;
     size_t buffered_bytes; /* in all connections */
+    struct vigil vigil;
     struct pages pages;
     struct tree watchers, turn_takers;
     struct lender lender; /* of the locks that clients keep for reuse */

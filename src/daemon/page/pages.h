@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/failure.h"
 #include "base/list.h"
-#include "wire/page_spin.h"
+#include "wire/spin.h"
 
 struct call;
 struct connection;

@@ -1,5 +1,6 @@
-/* Whether to spin on the flags page. It pays only while the other side runs on another core, which
- * neither can be sure of. So each tries, and after a try that did not pay lets more chances go. */
+/* Whether to spin for the other side's next word. It pays only while that runs on another core,
+ * which neither can be sure of. So each tries, and after a try that did not pay lets more chances
+ * go. */
 #pragma once
 
 #include "base/language.h"

@@ -1,0 +1,16 @@
+/* Staying awake for a moment after a command, while that pays: to wake an idle core costs more than
+ * the command does. The flags pages have their own, in page/watch.c. */
+#pragma once
+
+#include "wire/spin.h"
+
+struct vigil {
+    struct spin spin;
+    int64_t until_us; /* or 0 */
+    unsigned look_count;
+};
+
+void vigil_note_command(struct vigil *vigil, int64_t now_us);
+
+/* Whether to look at the sockets again without sleeping. */
+bool vigil_goes_on(struct vigil *vigil);
