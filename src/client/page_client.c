@@ -12,6 +12,7 @@
 
 enum {
     LOOKS_PER_CLOCK = 32,
+    LONGEST_YIELD_US = 300,
     LONGEST_FUTEX_US = 100 * 1000, /* it would not hear there of the daemon's death */
 };
 
@@ -144,6 +145,30 @@ static void spin_for_answer(struct connection *connection, int64_t since_us)
         spin_until(is_answered, connection, &connection->spin_for_holder, end_us);
 }
 
+/* With more processes than cores, the holder may need this one's. While holds are brief, to yield
+ * it costs less than to sleep and be woken. */
+static void yield_for_answer(struct connection *connection)
+{
+    if (is_answered(connection) || !spin_is_worth_trying(&connection->yield_for_holder))
+        return;
+    int64_t end_us = clock_now_us() + LONGEST_YIELD_US;
+    bool is_in_time;
+    do
+        sched_yield();
+    while ((is_in_time = clock_now_us() < end_us) && !is_answered(connection));
+    connection->is_in_convoy = spin_record(&connection->yield_for_holder, is_in_time) &&
+                               atomic_load(&connection->page->queued) == connection->posted;
+}
+
+/* One that rejoins a queue at once keeps it going for good. Holding nothing, it first lets those
+ * run that have been granted. */
+static void leave_convoy(struct connection *connection)
+{
+    if (connection->is_in_convoy)
+        sched_yield();
+    connection->is_in_convoy = false;
+}
+
 static void sleep_on_futex(struct connection *connection)
 {
     struct page *page = connection->page;
@@ -169,12 +194,16 @@ bool page_ask(allot_hold *hold, bool will_wait)
     if (!size)
         return false;
 
+    if (sleeps_until_grant)
+        leave_convoy(connection);
     connection->asker = hold;
     connection->open_ask = true;
     bool is_daemon_beside = post(connection, slot, bytes, size);
     hold_got_as_asked(hold); /* as is likely, while the daemon is at work */
     if (is_daemon_beside && is_awaited)
         spin_for_answer(connection, hold->standing.asked_us);
+    if (sleeps_until_grant)
+        yield_for_answer(connection);
     if (is_alone && !is_answered(connection))
         sleep_on_futex(connection);
     if (!is_answered(connection)) {

@@ -84,7 +84,8 @@ struct connection {
     uint32_t posted, known_taken;
     bool open_ask;     /* the last message is still to be answered */
     allot_hold *asker; /* whose it is; NULL once that is forgotten */
-    struct spin spin_for_daemon, spin_for_holder;
+    struct spin spin_for_daemon, spin_for_holder, yield_for_holder;
+    bool is_in_convoy;
     char tag[TAG_SIZE]; /* these three go with every grant on the page */
     uint64_t run;
     int64_t grace_us;
