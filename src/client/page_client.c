@@ -12,6 +12,7 @@
 
 enum {
     LOOKS_PER_CLOCK = 32,
+    RECENT_POSTS = 64,
     LONGEST_YIELD_US = 300,
     LONGEST_FUTEX_US = 100 * 1000, /* it would not hear there of the daemon's death */
 };
@@ -149,7 +150,10 @@ static void spin_for_answer(struct connection *connection, int64_t since_us)
  * it costs less than to sleep and be woken. */
 static void yield_for_answer(struct connection *connection)
 {
-    if (is_answered(connection) || !spin_is_worth_trying(&connection->yield_for_holder))
+    uint32_t queued = atomic_load(&connection->page->queued);
+    bool is_contended = queued && connection->posted - queued < RECENT_POSTS;
+    if (!is_contended || is_answered(connection) ||
+        !spin_is_worth_trying(&connection->yield_for_holder))
         return;
     int64_t end_us = clock_now_us() + LONGEST_YIELD_US;
     bool is_in_time;
