@@ -165,12 +165,12 @@ static void yield_for_answer(struct connection *connection)
 }
 
 /* One that rejoins a queue at once keeps it going for good. Holding nothing, it first lets those
- * run that have been granted. */
-static void leave_convoy(struct connection *connection)
+ * run that have been granted. Returns the time after that. */
+static int64_t leave_convoy(struct connection *connection)
 {
-    if (connection->is_in_convoy)
-        sched_yield();
     connection->is_in_convoy = false;
+    sched_yield();
+    return clock_now_us();
 }
 
 static void sleep_on_futex(struct connection *connection)
@@ -198,14 +198,15 @@ bool page_ask(allot_hold *hold, bool will_wait)
     if (!size)
         return false;
 
-    if (sleeps_until_grant)
-        leave_convoy(connection);
+    int64_t now_us = hold->standing.asked_us;
+    if (sleeps_until_grant && connection->is_in_convoy)
+        now_us = leave_convoy(connection);
     connection->asker = hold;
     connection->open_ask = true;
     bool is_daemon_beside = post(connection, slot, bytes, size);
     hold_got_as_asked(hold); /* as is likely, while the daemon is at work */
     if (is_daemon_beside && is_awaited)
-        spin_for_answer(connection, hold->standing.asked_us);
+        spin_for_answer(connection, now_us);
     if (sleeps_until_grant)
         yield_for_answer(connection);
     if (is_alone && !is_answered(connection))

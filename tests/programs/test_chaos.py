@@ -95,10 +95,10 @@ def test_the_checker_tells_good_histories_from_bad(tmp_path, lines, rows, verdic
     assert judge(tmp_path, lines, rows) == verdicts
 
 
-@pytest.mark.parametrize("ttl, last_lines, verdicts", [
-    (0, [], set()), (0, ["50 A releasing"], {"overlap", "token"}), (5, [], {"overlap", "token"}),
+@pytest.mark.parametrize("ttl, killed, verdicts", [
+    (0, 25, set()), (0, 50, {"overlap", "token"}), (5, 25, {"overlap", "token"}),
 ])
-def test_only_a_lease_is_owed_its_time_once_its_holder_is_killed(tmp_path, ttl, last_lines,
-                                                                 verdicts):
-    lines = hold("A", "x", 1, 10, 20, ttl=ttl) + ["35 A promised"] + hold("B", "x", 2, 30, 40)
-    assert judge(tmp_path, lines + last_lines, holders_heed_silence=True) == verdicts
+def test_only_a_lease_is_owed_its_time_once_its_holder_is_killed(tmp_path, ttl, killed, verdicts):
+    lines = hold("A", "x", 1, 10, 20, ttl=ttl) + ["35 A promised", f"{killed} driver killing A"]
+    lines += hold("B", "x", 2, 30, 40)
+    assert judge(tmp_path, lines, holders_heed_silence=True) == verdicts

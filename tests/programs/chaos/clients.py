@@ -6,6 +6,8 @@ import subprocess
 
 from harness import ALLOT, BUILD
 
+from .history import record
+
 PROGRAM = str(BUILD / "tests" / "chaos_client")
 UNITS = {"mem": 4}
 RESOURCES = {"mem": {"units": UNITS["mem"]}, "gpu": {"members": [0, 1]}}
@@ -25,7 +27,7 @@ class Client:
         self.env = {**os.environ, "ALLOT_SERVER": address, **env}
         # A SIGCONT can hang the check for leaks.
         self.env["ASAN_OPTIONS"] = f"{self.env.get('ASAN_OPTIONS', '')}:detect_leaks=0"
-        self.process, self.seeds = None, set()
+        self.process, self.seed, self.seeds = None, None, set()
 
     def __str__(self):
         return f"{self.kind} with a TTL of {self.ttl_ms} ms at {self.env['ALLOT_SERVER']}"
@@ -42,8 +44,13 @@ class Client:
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log,
             )
 
+    def kill(self):
+        record(self.chaos.folder, f"killing {self.seed}")
+        self.process.kill()
+
     def close(self):
         if self.process and self.process.poll() is None:
+            record(self.chaos.folder, f"killing {self.seed}")
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
@@ -53,10 +60,10 @@ class Client:
         return self.chaos.folder / "clients.log"
 
     def _command(self):
-        seed = self.chaos.client_random.getrandbits(48)
-        self.seeds.add(str(seed))
+        self.seed = str(self.chaos.client_random.getrandbits(48))
+        self.seeds.add(self.seed)
         longest_ms = int(1500 * self.chaos.grace_s)
-        command = [PROGRAM, self.kind, str(seed), str(longest_ms), str(self.ttl_ms)]
+        command = [PROGRAM, self.kind, self.seed, str(longest_ms), str(self.ttl_ms)]
         if self.kind != "job":
             return command + self.chaos.requests
         request = self.chaos.client_random.choice(self.chaos.requests)

@@ -12,7 +12,7 @@ from resp_client import ReplyError
 
 from .checker import Checker
 from .clients import EVERYTHING, REQUESTS, RESOURCES, UNITS, Client
-from .history import History
+from .history import History, record
 from .relay import Relay
 
 HOUR_MS = 3600 * 1000
@@ -110,7 +110,7 @@ class Chaos(contextlib.ExitStack):
 
     def kill_client(self):
         with self.claim(self.clients) as client:
-            client.process.kill()
+            client.kill()
             yield 0
 
     def freeze_client(self):
@@ -149,8 +149,7 @@ class Chaos(contextlib.ExitStack):
         self._end_daemon(daemon.kill)
 
     def _record(self, event):
-        with open(self.folder / "history", "a") as history:
-            history.write(f"{time.monotonic_ns() // 1000} driver {event}\n")
+        record(self.folder, event)
 
     # ---- Running ----
 

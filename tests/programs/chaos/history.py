@@ -7,12 +7,14 @@
     promised                the library said that it cannot be handed on before this time
     releasing               just before its release
     leased ID               a long lease was acknowledged, and is left in force
+    killing CLIENT          just before a client is killed
     stopping, stopped       just before a daemon is killed or stopped, and once it has gone
 """
 import bisect
 import dataclasses
 import math
 import re
+import time
 import typing
 
 
@@ -51,17 +53,24 @@ class Hold:
                     self.shares[name] = Share(group, int(count or 1) if name == resource else 1)
 
 
+def record(folder, event):
+    with open(folder / "history", "a") as history:
+        history.write(f"{time.monotonic_ns() // 1000} driver {event}\n")
+
+
 class History:
     def __init__(self, folder, grace_us, holders_heed_silence=False):
         self.folder, self.grace_us = folder, grace_us
         self.requests, self.leases, self.stopping_us, self.stopped_us = {}, [], [], []
+        self.killing_us = {}
         for line in (folder / "history").read_text().splitlines():
             time_us, who, event, *words = line.split()
             self._note(int(time_us), who, event, words)
         self.holds = [hold for hold in self.requests.values() if hold.token]
         for hold in self.holds:
-            if not hold.is_lease and hold.releasing_us == math.inf:
-                hold.promised_us = 0  # its holder was killed, and it ended with the connection
+            if not hold.is_lease:  # it ends with its holder
+                killing_us = self.killing_us.get(hold.name.partition(".")[0], math.inf)
+                hold.releasing_us = min(hold.releasing_us, killing_us)
             hold.is_lease |= holders_heed_silence  # then every hold has an end on its own clock
             hold.sure_until_us = hold.checked_until_us = self._last_check(hold)
             if hold.is_lease and hold.promised_us:
@@ -95,6 +104,8 @@ class History:
             self.requests[who].was_frozen = True
         elif event == "lost":
             self.requests[who].is_lost = True
+        elif event == "killing":
+            self.killing_us.setdefault(words[0], time_us)
         elif event == "leased":
             self.leases.append(words[0])
         else:
