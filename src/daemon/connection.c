@@ -56,6 +56,12 @@ static void withdraw(struct connection *connection)
     outcomes_free(connection);
 }
 
+void connection_hang_up(struct connection *connection)
+{
+    withdraw(connection);
+    connection_wake(connection);
+}
+
 /* A client that waits for a grant is read further, to see it leave. Any other is left unread until
  * what it has sent is dealt with, so that the end of its input is seen only after that. */
 static bool has_room_to_read(const struct connection *connection)
@@ -208,9 +214,8 @@ static void end_if_unknown(struct alarm *alarm)
     struct connection *connection = CONTAINER(alarm, struct connection, login_deadline);
     if (connection->peer.user)
         return;
-    withdraw(connection);
+    connection_hang_up(connection);
     connection->output_sent = connection->output_whole;
-    connection_wake(connection);
 }
 
 static void free_events(struct connection *connection)

@@ -63,6 +63,7 @@ struct connection {
     struct list tunnels;
     struct guest *guest; /* if it stands in for a client of another node */
     uint32_t last_place; /* the node that its last request went to */
+    bool has_stray;      /* a request of its is here, and should be at the oldest node */
     bool lingers;        /* its end does not prove that its client has stopped */
 
     struct transport transport;
@@ -93,6 +94,9 @@ struct connection *connection_open(struct server *server, int fd, struct peer pe
 /* For server.c: does all that the connection can do now, which may be to close. */
 void connection_serve(struct connection *connection);
 void connection_close(struct connection *connection);
+
+/* Its waiters end at once, and it closes when its output has been sent. */
+void connection_hang_up(struct connection *connection);
 
 /* Has it served when the server settles; or after the store's next commit. */
 void connection_wake(struct connection *connection);

@@ -72,8 +72,9 @@ def test_ctrl_z_and_fg(cli, terminal):
     command = start_cat(terminal)
     for _ in range(10):
         terminal.type(CTRL_Z)
+        wait_until(lambda: is_stopped(command))  # or it could yet read what is typed next
         assert terminal.exit_status() == 148
-        assert is_stopped(command) and not cli.is_free("db")
+        assert not cli.is_free("db")
         terminal.type("fg\nagain and again\n")
         terminal.expect("again and again")
     terminal.type(CTRL_D)

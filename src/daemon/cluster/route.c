@@ -100,10 +100,10 @@ static bool is_overbooked(const struct arbiter *front, const char *name)
  * - as its parent, or as the holds that it is nested under;
  * - as all holders of an overbooked counter, among whom each turn is planned;
  * - as an earlier sending of itself, if that may be a long lease which nobody knows the id of. */
-static node_id place_spec(const struct connection *connection, const struct request_words *request)
+static node_id place_spec(struct connection *connection, const struct request_words *request)
 {
     const struct server *server = connection->server;
-    const struct cluster *cluster = server->cluster;
+    struct cluster *cluster = server->cluster;
     const struct request_spec *spec = &request->spec;
     const struct member *owner = spec->parent ? node_owner(cluster->node, spec->parent) : NULL;
     node_id self = node_self(cluster->node), oldest = node_member(cluster->node, 0)->id;
@@ -113,15 +113,17 @@ static node_id place_spec(const struct connection *connection, const struct requ
         if (is_overbooked(server->arbiter, spec->claims[i].name))
             return oldest;
 
-    node_id best = self;
-    if (spec->under_client)
-        best = connection->last_place;
-    else if (request->nonce.text && spec->ttl_us > server->settings->grace_us)
-        best = oldest;
-    return !connection->guest && cluster_reaches(cluster, best) ? best : self;
+    bool may_be_resent =
+        !spec->under_client && request->nonce.text && spec->ttl_us > server->settings->grace_us;
+    node_id best = may_be_resent ? oldest : spec->under_client ? connection->last_place : self;
+    if (!connection->guest && cluster_reaches(cluster, best))
+        return best;
+    if (may_be_resent && best != self)
+        connection->has_stray = cluster->has_strays = true;
+    return self;
 }
 
-static node_id place_request(const struct connection *connection, struct resp_words words)
+static node_id place_request(struct connection *connection, struct resp_words words)
 {
     struct failure failure;
     struct call call = {connection->server, NULL, "", words, &failure};
@@ -142,7 +144,7 @@ static node_id place_id(const struct cluster *cluster, struct resp_word word)
 }
 
 /* 0 if this node has not yet heard of the one that it would be. */
-static node_id place(const struct connection *connection, const struct route *route,
+static node_id place(struct connection *connection, const struct route *route,
                      struct resp_words words)
 {
     const struct cluster *cluster = connection->server->cluster;
@@ -329,8 +331,28 @@ void route_lose_reply(struct connection *connection, node_id from)
     connection->server->cluster->has_news = true;
 }
 
+/* A request that could not go to the oldest node may be waiting for its own first sending. Once it
+ * can go there, its client is made to send it again. */
+static void recall_strays(struct cluster *cluster)
+{
+    if (!cluster->has_strays || !cluster_is_member(cluster) ||
+        !cluster_reaches(cluster, node_member(cluster->node, 0)->id))
+        return;
+    cluster->has_strays = false;
+    LIST_EACH (connection, &cluster->server->connections, struct connection, in_server) {
+        connection->has_stray = connection->has_stray && connection->open_request_count;
+        if (connection->has_stray && connection->outcomes.length) {
+            cluster->has_strays = true; /* a grant must not be lost with the connection */
+        } else if (connection->has_stray) {
+            connection->lingers = true;
+            connection_hang_up(connection);
+        }
+    }
+}
+
 void route_follow_news(struct cluster *cluster)
 {
+    recall_strays(cluster);
     LIST_EACH (connection, &cluster->parked, struct connection, deferred.queued)
         if (!connection->is_closing)
             try_errand(connection, NULL);

@@ -7,5 +7,5 @@
 void route_take_reply(struct connection *connection, node_id from, struct span reply);
 void route_lose_reply(struct connection *connection, node_id from);
 
-/* Tries again the commands that could not be run anywhere. */
+/* Tries again the commands that could not be run anywhere, or not where they should. */
 void route_follow_news(struct cluster *cluster);

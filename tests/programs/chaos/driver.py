@@ -228,4 +228,6 @@ class Chaos(contextlib.ExitStack):
             try:
                 wait_until(all_are_served, "progress")
             except AssertionError as error:
-                raise AssertionError(f"not served: {', '.join(map(str, waiting))}") from error
+                views = [f"{each.log}{each.connect().status()}" for each in self.daemons]
+                names = ", ".join(map(str, waiting))
+                raise AssertionError("\n".join([f"not served: {names}", *views])) from error
