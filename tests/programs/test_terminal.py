@@ -151,10 +151,11 @@ def test_revoke_shows_a_lease_that_lasts_on(cli, terminal):
 
 
 def test_ctrl_z_reaches_a_job_whose_command_has_exited(terminal):
-    terminal.type("allot run db --wait-all -c 'head -n 1 < /dev/tty & echo pid $$.'\n")
-    command = int(terminal.expect(r"pid (\d+)\.")[1])
+    terminal.type("allot run db --wait-all -c 'head -n 1 < /dev/tty & echo pids $$ $!.'\n")
+    command, reader = map(int, terminal.expect(r"pids (\d+) (\d+)\.").groups())
     wait_until(lambda: not os.path.exists(f"/proc/{command}"), "the command to be reaped")
     terminal.type(CTRL_Z)
+    wait_until(lambda: is_stopped(reader))
     assert terminal.exit_status() == 148
     terminal.type("fg\nline\n")
     terminal.expect("line")
