@@ -2,6 +2,7 @@
 import contextlib
 import os
 import pathlib
+import re
 import shutil
 import signal
 import socket
@@ -15,6 +16,7 @@ from jobs import Cli
 from nodes import Cluster, Etcd
 
 SANITIZERS = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
+KILLED_DURING_LEAK_CHECK = re.compile(r"==\d+==Unable to get registers from thread \d+\.\n")
 
 
 def stop_daemons_under(folder):
@@ -46,7 +48,8 @@ def sandbox(monkeypatch):
         monkeypatch.setenv(name, f"{os.environ.get(name, '')}:log_path={folder}/sanitizer")
     yield folder
     stop_daemons_under(folder)
-    reports = [path.read_text(errors="replace") for path in folder.glob("sanitizer.*")]
+    reports = [KILLED_DURING_LEAK_CHECK.sub("", path.read_text(errors="replace"))
+               for path in folder.glob("sanitizer.*")]
     shutil.rmtree(folder, ignore_errors=True)
     assert not any(reports), "\n".join(reports)
 
