@@ -141,8 +141,7 @@ def test_without_etcd_a_node_promises_nothing_until_etcd_is_back(sandbox, free_p
 
 
 @pytest.mark.parametrize("through", [1, 2], ids=["the heir", "another"])
-def test_a_long_lease_that_is_resent_while_the_oldest_is_dead_does_not_wait_for_itself(cluster,
-                                                                                      through):
+def test_a_lease_resent_while_the_oldest_is_dead_does_not_wait_for_itself(cluster, through):
     nodes = cluster.start("abc")
     oldest, node = nodes[0], nodes[through]
     request = ["TTL", HOUR_MS, "ID", "n0nce", "CLAIM", *homed(node, node)]
