@@ -166,23 +166,13 @@ void catalog_free(struct catalog *catalog)
 
 /* ---- From an arbiter to bytes ---- */
 
-static void add_definition(void *items, const struct resource *resource)
-{
-    buffer_add(items, resource_view(resource).definition, sizeof(struct definition));
-}
-
 static bool write_definitions(struct catalog *catalog)
 {
-    struct buffer items = {0};
-    arbiter_visit_defined(catalog->lexicon->arbiter, add_definition, &items);
-    json_t *document = definitions_to_json(
-        (const struct definition *)items.bytes, items.length / sizeof(struct definition),
-        arbiter_view(catalog->lexicon->arbiter).strict ? STRICT_ON : STRICT_OFF);
-    char *json = document && !items.failed ? json_dumps(document, JSON_COMPACT) : NULL;
+    json_t *document = definitions_of(catalog->lexicon->arbiter);
+    char *json = json_dumps(document, JSON_COMPACT);
     bool is_written = json && span_copy(&catalog->definitions, (struct span){json, strlen(json)});
     free(json);
     json_decref(document);
-    buffer_free(&items);
     return is_written;
 }
 

@@ -253,7 +253,7 @@ static void collect_definition(void *all, const struct resource *resource)
     buffer_add(all, resource_view(resource).definition, sizeof(struct definition));
 }
 
-char *definitions_export(const struct arbiter *arbiter)
+json_t *definitions_of(const struct arbiter *arbiter)
 {
     struct buffer all = {0};
     arbiter_visit_defined(arbiter, collect_definition, &all);
@@ -262,8 +262,14 @@ char *definitions_export(const struct arbiter *arbiter)
         document = definitions_to_json((const struct definition *)all.bytes,
                                        all.length / sizeof(struct definition),
                                        arbiter_view(arbiter).strict ? STRICT_ON : STRICT_OFF);
+    buffer_free(&all);
+    return document;
+}
+
+char *definitions_export(const struct arbiter *arbiter)
+{
+    json_t *document = definitions_of(arbiter);
     char *text = json_dumps(document, JSON_COMPACT | JSON_REAL_PRECISION(15));
     json_decref(document);
-    buffer_free(&all);
     return text;
 }

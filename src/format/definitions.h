@@ -38,7 +38,8 @@ struct definition_change definitions_change(const struct definitions *definition
 json_t *definition_to_json(const struct definition *definition); /* its keys, without its name */
 json_t *definitions_to_json(const struct definition *items, size_t count, enum strictness strict);
 
-/* The document of all that is defined, as text for free(); NULL when memory is short. */
+/* The document of all that is defined, and its text, for free(). NULL when memory is short. */
+json_t *definitions_of(const struct arbiter *arbiter);
 char *definitions_export(const struct arbiter *arbiter);
 
 const char *overbook_name(enum overbook overbook); /* NULL for OVERBOOK_NONE */
