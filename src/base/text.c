@@ -82,6 +82,11 @@ size_t text_byte_order_mark(const char *text)
     return strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
 }
 
+bool text_equals(const char *a, const char *b)
+{
+    return strcmp(a ?: "", b ?: "") == 0;
+}
+
 char *text_trim(char *text)
 {
     text += strspn(text, " ");

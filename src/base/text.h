@@ -15,6 +15,9 @@ size_t text_cut(const char *text, size_t length);
 /* The length of the byte order mark with which `text` begins, or 0 if it has none. */
 size_t text_byte_order_mark(const char *text);
 
+/* NULL counts as the empty text. */
+bool text_equals(const char *a, const char *b);
+
 /* Cuts the spaces off both ends, in place. */
 char *text_trim(char *text);
 

@@ -278,3 +278,43 @@ struct definition *definition_copy(const struct definition *definition)
     *copy = put_definition(&block, definition);
     return copy;
 }
+
+/* ---- Comparing ---- */
+
+static bool variables_equal(struct variable_list a, struct variable_list b)
+{
+    bool are_equal = a.count == b.count;
+    for (size_t i = 0; are_equal && i < a.count; i++)
+        are_equal = text_equals(a.items[i].name, b.items[i].name) &&
+                    text_equals(a.items[i].value, b.items[i].value);
+    return are_equal;
+}
+
+static bool members_equal(const struct member_definition *a, const struct member_definition *b)
+{
+    bool are_equal = text_equals(a->name, b->name) && a->units == b->units &&
+                     variables_equal(a->env, b->env) && a->label_count == b->label_count;
+    for (size_t i = 0; are_equal && i < a->label_count; i++)
+        are_equal = text_equals(a->labels[i], b->labels[i]);
+    return are_equal;
+}
+
+bool definition_equals(const struct definition *a, const struct definition *b)
+{
+    bool are_equal = text_equals(a->name, b->name) && a->member_count == b->member_count &&
+                     a->units == b->units && a->seats == b->seats && a->order == b->order &&
+                     a->patience == b->patience && a->max_us == b->max_us &&
+                     text_equals(a->env, b->env) && variables_equal(a->vars, b->vars) &&
+                     text_equals(a->home, b->home) && a->clean == b->clean &&
+                     a->overbook == b->overbook && a->risk == b->risk && a->turn_us == b->turn_us &&
+                     a->weight_count == b->weight_count && a->half_life_us == b->half_life_us &&
+                     a->per_user == b->per_user && a->top_priority == b->top_priority &&
+                     a->has_top_priority == b->has_top_priority && a->is_local == b->is_local &&
+                     a->is_prefix == b->is_prefix && a->idle_us == b->idle_us;
+    for (size_t i = 0; are_equal && i < a->member_count; i++)
+        are_equal = members_equal(&a->members[i], &b->members[i]);
+    for (size_t i = 0; are_equal && i < a->weight_count; i++)
+        are_equal = text_equals(a->weights[i].user, b->weights[i].user) &&
+                    a->weights[i].weight == b->weights[i].weight;
+    return are_equal;
+}

@@ -66,6 +66,7 @@ struct member_definition {
     uint64_t units; /* 0: its pool's */
 };
 
+/* A new field also goes into definition_equals(), and a new pointer into definition_copy(). */
 struct definition {
     const char *name;
     struct member_definition *members;
@@ -126,6 +127,9 @@ bool definition_check(const struct definition *definition, struct failure *failu
 
 /* A deep copy in one block, for free(). */
 struct definition *definition_copy(const struct definition *definition);
+
+/* Whether the two have the same value for every key, with their lists in the same order. */
+bool definition_equals(const struct definition *a, const struct definition *b);
 
 /* Whether `text` can be a name, group, label or owner; `what` says which, for the message. */
 bool name_check(const char *what, const char *text, struct failure *failure);

@@ -37,6 +37,36 @@ def test_export_gives_back_what_was_applied_also_after_a_restart(cli):
     assert cli("export") == before
 
 
+def test_a_change_of_any_one_key_is_not_taken_for_a_repeat(cli):
+    pool = {"members": ["a"], "order": "share"}
+    counter = {"units": 2, "overbook": "linear"}
+    member = {"labels": ["big"], "env": {"A": "1"}, "units": 2}
+    changes = [
+        (pool, {"members": ["b"], "env": "GPUS", "vars": {"A": "1"}, "local": True, "seats": 2,
+                "order": "value", "shares": {"ana": 2}, "half-life": "1h", "per-user": 1,
+                "top-priority": 0, "patience": 8, "max": "1h", "clean": "always", "idle": "1h",
+                "home": "a"}),
+        (counter, {"units": 3, "overbook": "safe", "risk": 0.5, "turn": "1s"}),
+        ({}, {"prefix": True}),
+        ({**pool, "shares": {"ana": 2}}, {"shares": {"ana": 3}}),
+        ({**pool, "shares": {"ana": 2}, "vars": {"A": "1"}, "top-priority": 0},
+         {"shares": {"bo": 2}, "vars": {"A": "2"}, "top-priority": 0.5}),
+        *(({"members": {"a": member}}, {"members": {"a": {**member, key: value}}})
+          for key, value in {"labels": ["small"], "env": {"B": "1"}, "units": 3}.items()),
+    ]
+    client = cli.daemon.connect()
+    for before, values in changes:
+        for key, value in values.items():
+            client.define(x=before)
+            former = client.call("EXPORT")
+            client.define(x={**before, key: value})
+            assert client.call("EXPORT") != former, key
+
+    (cli.folder / "lab.yaml").write_text("resources: {x: {zzzzzz: 1}}")
+    all_keys = re.split(", | or ", cli.error("apply lab.yaml").partition("; use ")[2].strip())
+    assert {key for _, values in changes for key in values} == set(all_keys)
+
+
 def test_only_what_is_named_is_replaced_unless_pruned(cli):
     cli("define mem --units 64 --order lottery")
     cli("define gpu --members '0[big],1' --env GPUS")

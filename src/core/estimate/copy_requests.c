@@ -168,7 +168,7 @@ static bool add_waiters_claims(struct copier *copier, const struct request *requ
     const char **labels = (void *)buffer_reserve(&copier->labels, label_count * sizeof labels[0]);
     EACH_CLAIM (claim, request) {
         const struct need *need = claim->need;
-        struct claim_spec *spec = add_claim(copier, claim, need->count);
+        struct claim_spec *spec = add_claim(copier, claim, need->is_all ? CLAIM_ALL : need->count);
         if (!spec || !labels)
             return false;
         for (spec->labels = labels; spec->label_count < need->label_count; spec->label_count++)

@@ -20,6 +20,7 @@ struct planned_change {
     struct definition *definition;   /* NULL if it is to have none of its own */
     const struct definition *prefix; /* that it then falls under, or NULL */
     struct pool *pool;
+    bool is_unchanged;
 };
 
 struct plan {
@@ -98,6 +99,10 @@ static bool plan_definition(struct plan *plan, const struct definition *definiti
         return fail(failure, FAILURE_INVALID, "%s is defined twice; remove one", definition->name);
     }
     struct planned_change *step = add_step(plan, resource);
+    const struct definition *present = resource_own_definition(NULL, resource);
+    step->is_unchanged = present && definition_equals(present, definition);
+    if (step->is_unchanged)
+        return true;
     step->definition = definition_copy(definition);
     return (step->definition && resource_make_state(resource) &&
             (!definition->member_count || build_pool(plan->arbiter, step)) &&
@@ -124,6 +129,21 @@ static bool plan_removal(struct plan *plan, const char *name, struct failure *fa
     return true;
 }
 
+/* A change lifts the resource's reservations and forgets its debt. So a definition that is only
+ * repeated is left alone: a node applies all the cluster's definitions whenever one changes. */
+static void drop_unchanged(struct plan *plan)
+{
+    size_t count = 0;
+    for (const struct planned_change *step = plan->steps; step < plan->steps + plan->count; step++)
+        if (step->is_unchanged) {
+            step->resource->is_marked = false;
+            resource_drop(plan->arbiter, step->resource);
+        } else {
+            plan->steps[count++] = *step;
+        }
+    plan->count = count;
+}
+
 static bool make_plan(struct plan *plan, const struct definition_change *change,
                       struct failure *failure)
 {
@@ -138,6 +158,7 @@ static bool make_plan(struct plan *plan, const struct definition_change *change,
             if (!defined->resource->is_marked)
                 add_step(plan, resource_keep(defined->resource));
     }
+    drop_unchanged(plan);
     return true;
 }
 

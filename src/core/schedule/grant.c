@@ -1,5 +1,7 @@
 #include "core/schedule/grant.h"
 
+#include <stdlib.h>
+
 #include "core/fit/cap.h"
 #include "core/overbook/turn_schedule.h"
 #include "core/schedule/backfill.h"
@@ -35,10 +37,27 @@ static HOT void take(struct arbiter *arbiter, struct claim *share)
         turn_join(arbiter, share);
 }
 
+static int compare_places_in_pool(const void *a, const void *b)
+{
+    size_t left = ((const struct claim *)a)->resource->state->index;
+    size_t right = ((const struct claim *)b)->resource->state->index;
+    return (left > right) - (left < right);
+}
+
+/* A claim on all members has no choice, so its order should not show which it would prefer. With a
+ * group, the order is that of the set-up. */
+static void sort_if_all(const struct claim *claim)
+{
+    if (claim->need->is_all && !claim->need->group)
+        qsort(claim->selection->members, claim->selection->count, sizeof(struct claim),
+              compare_places_in_pool);
+}
+
 static void take_all(struct arbiter *arbiter, struct request *hold)
 {
     EACH_CLAIM (claim, hold) {
         if (is_pool_claim(claim)) {
+            sort_if_all(claim);
             claim->resource->state->holder_count++;
             for (size_t i = 0; i < claim->selection->count; i++) {
                 resource_keep(claim->selection->members[i].resource);
@@ -125,6 +144,19 @@ void hold_grant(struct arbiter *arbiter, struct request *request, uint64_t token
     if (parent_of(request) || request->client->waiter_count)
         arbiter->agenda.must_review_nested = true;
     emit_in_place(arbiter, &(struct effect){.kind = EFFECT_GRANTED, .request = request});
+}
+
+/* A set-up on an inherited lock may count for the outer holds' locks too; see session.c. */
+void hold_offer_set_up(struct arbiter *arbiter, const struct claim *share)
+{
+    queue_touch(arbiter, share->resource);
+    const struct request *outer = inherited_from(share->resource);
+    if (!outer)
+        return;
+    struct resource *origin = origin_of(share->resource);
+    while ((outer = parent_of(outer)))
+        queue_touch(arbiter, inherited_find(arbiter, outer, origin));
+    queue_touch(arbiter, origin);
 }
 
 /* ---- Time ---- */
