@@ -123,6 +123,17 @@ def test_a_stored_lease_outlives_a_definition_that_has_shrunk_under_it(daemon):
     assert held_ids(daemon) == leases
 
 
+def test_a_lease_keeps_the_variables_of_members_from_before_and_after_a_change(daemon):
+    client = daemon.connect()
+    client.define(gpu={"members": ["0", "1"], "vars": {"DRIVER": "old"}})
+    outer = client.acquire("TTL", HOUR_MS, "CLAIM", "gpu")
+    client.define(gpu={"members": ["0", "1"], "vars": {"DRIVER": "new"}})
+    inner = client.acquire("TTL", HOUR_MS, "PARENT", outer["id"], "CLAIM", "gpu", "COUNT", 2)
+    crash(daemon)
+    restored = as_map(daemon.connect().call("HOLD", inner["id"]))
+    assert restored["env"] == inner["env"] == ["DRIVER", "old,new"]
+
+
 def test_a_clean_stop_keeps_every_hold_and_pauses_nobody(make_daemon):
     daemon = make_daemon(*ENDLESS).start()
     client = daemon.connect()

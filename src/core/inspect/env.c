@@ -35,7 +35,8 @@ static const char *end_of_entry(const char *at, const char *end)
 
 struct kept_entry {
     struct span bytes;
-    size_t depth; /* 0 for the hold's own, and more for each hold around it */
+    struct span fixed; /* the last entry of that kind in its record, up to and including this one */
+    size_t depth;      /* 0 for the hold's own, and more for each hold around it */
 };
 
 static int by_key(const void *left, const void *right)
@@ -56,9 +57,13 @@ static void index_kept(const struct request *hold, struct buffer *index)
     for (size_t depth = 0; hold && hold->extra; hold = parent_of(hold), depth++) {
         const char *at = hold->extra->variables.bytes, *next;
         const char *end = at ? at + hold->extra->variables.length : NULL;
-        for (; at && (next = end_of_entry(at, end)); at = next)
-            buffer_add(index, &(struct kept_entry){{at, (size_t)(next - at)}, depth},
-                       sizeof(struct kept_entry));
+        struct kept_entry entry = {.depth = depth};
+        for (; at && (next = end_of_entry(at, end)); at = next) {
+            entry.bytes = (struct span){at, (size_t)(next - at)};
+            if (*at == ENTRY_FIXED)
+                entry.fixed = entry.bytes;
+            buffer_add(index, &entry, sizeof entry);
+        }
     }
     if (index->length)
         qsort(index->bytes, index->length / sizeof(struct kept_entry), sizeof(struct kept_entry),
@@ -67,12 +72,12 @@ static void index_kept(const struct request *hold, struct buffer *index)
 
 /* Only an inherited share has the variables that an outer hold has kept. */
 static const struct kept_entry *find_kept(const struct buffer *index, const struct claim *share,
-                                          enum entry_kind kind, size_t name_length)
+                                          enum entry_kind kind)
 {
     if (!index->length)
         return NULL;
     char key[1 + LONGEST_NAME + 1] = {(char)kind};
-    memcpy(key + 1, share->resource->name, name_length);
+    memcpy(key + 1, share->resource->name, strlen(share->resource->name));
     const struct kept_entry *first = (const struct kept_entry *)index->bytes;
     const struct kept_entry *found = bsearch(&(struct kept_entry){.bytes.bytes = key}, first,
                                              index->length / sizeof *first, sizeof *first, by_key);
@@ -110,19 +115,29 @@ struct recording {
     const void *last_fixed; /* the members of one claim have it in common */
 };
 
+/* Whether an entry of `vars` is of the resource, or of its pool. */
+static bool is_fixed_for(struct span fixed, const char *name)
+{
+    if (!fixed.length)
+        return false;
+    const char *whole = fixed.bytes + 1;
+    size_t length = strlen(whole);
+    return strncmp(name, whole, length) == 0 && (!name[length] || name[length] == '/');
+}
+
+/* A nested hold may have members from before and after a change of their pool's `vars`. So a
+ * member's are those that stand before it in the record. */
 static bool add_as_kept(struct recording *recording, const struct claim *share)
 {
-    const char *name = share->resource->name;
-    const struct kept_entry *member =
-        find_kept(&recording->kept, share, ENTRY_MEMBER, strlen(name));
-    const struct kept_entry *fixed =
-        find_kept(&recording->kept, share, ENTRY_FIXED, member ? strcspn(name, "/") : strlen(name));
-    if (fixed && fixed != recording->last_fixed)
-        buffer_add(recording->out, fixed->bytes.bytes, fixed->bytes.length);
-    recording->last_fixed = fixed;
+    const struct kept_entry *member = find_kept(&recording->kept, share, ENTRY_MEMBER);
+    const struct kept_entry *kept = member ?: find_kept(&recording->kept, share, ENTRY_FIXED);
+    bool has_fixed = kept && is_fixed_for(kept->fixed, share->resource->name);
+    if (has_fixed && kept->fixed.bytes != recording->last_fixed)
+        buffer_add(recording->out, kept->fixed.bytes, kept->fixed.length);
+    recording->last_fixed = has_fixed ? kept->fixed.bytes : NULL;
     if (member)
         buffer_add(recording->out, member->bytes.bytes, member->bytes.length);
-    return member || fixed;
+    return kept != NULL;
 }
 
 static void add_as_defined(struct recording *recording, const struct resource *resource)
