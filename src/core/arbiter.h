@@ -242,8 +242,9 @@ struct past_hold {
  * is already there with that token and user is attached to `client`.
  *
  * Of two holds that conflict, the greater token stays. The other fails as FAILURE_NO_HOLD, or ends
- * as CAUSE_OUTRANKED. core/recovery.h says whether a holder may reclaim at all. Pause the arbiter
- * first, if at all: a nested hold with no lineage then waits for its parent to come back. */
+ * as CAUSE_OUTRANKED; but only a reclaimed hold ends for lack of units or seats. core/recovery.h
+ * says whether a holder may reclaim at all. Pause the arbiter first, if at all: a nested hold with
+ * no lineage then waits for its parent to come back. */
 bool arbiter_restore(struct arbiter *arbiter, struct client *client,
                      const struct request_spec *spec, const struct past_hold *past,
                      struct failure *failure);
@@ -266,7 +267,7 @@ struct definition_change {
 };
 
 /* Makes the whole change or none of it. No hold ends, and waiters that become impossible are
- * refused. */
+ * refused. A definition that is already in force changes nothing. */
 bool arbiter_define(struct arbiter *arbiter, const struct definition_change *change,
                     struct failure *failure);
 

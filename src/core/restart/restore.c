@@ -58,12 +58,54 @@ static bool has_room(struct trial *trial, const struct claim *claim, bool is_sto
            fit_admits(trial, resource, claim->need);
 }
 
-static struct request *lowest_token(struct trial *trial, const struct resource *resource)
+/* Whether it, or a hold nested in it, stands by more than its holder's word. */
+static bool is_certain(const struct request *hold)
+{
+    if (hold->extra) {
+        LIST_EACH (child, &hold->extra->children, struct request_extra, among_children)
+            if (is_certain(child->request))
+                return true;
+    }
+    return hold->token && !hold->is_lingering && !hold->is_reclaimed;
+}
+
+/* A later grant proves that a hold had ended only if the two could never share. Too few units or
+ * seats prove nothing, since a definition may have taken some away. So that ends only reclaimed
+ * holds, whose holders are there to hear of it. */
+static bool may_lose_to(const struct claim *share, const struct claim *returning)
+{
+    bool conflicts =
+        kind_of(share->resource) == KIND_LOCK && !needs_share(returning->need, share->need);
+    return conflicts || !is_certain(share->request);
+}
+
+static bool outranks_or_is_certain(struct trial *trial, const struct request *hold)
+{
+    return outranks(trial, hold) || (has_no_part_in(trial, hold) && is_certain(hold));
+}
+
+static bool is_newest(const struct claim *share)
+{
+    EACH_HOLDER (other, share->resource)
+        if (other->request->token > share->request->token)
+            return false;
+    return true;
+}
+
+/* Only the newest reclaim may overfill a resource. Any other may be of a hold that had ended, and
+ * whose room a later hold has taken. */
+static bool may_come_back(struct trial *trial, const struct claim *share, bool is_stored)
+{
+    trial->stays = is_stored || is_newest(share) ? outranks : outranks_or_is_certain;
+    return has_room(trial, share, is_stored);
+}
+
+static struct request *lowest_token(struct trial *trial, const struct claim *returning)
 {
     struct request *lowest = NULL;
-    EACH_HOLDER (share, resource)
+    EACH_HOLDER (share, returning->resource)
         if (!outranks(trial, share->request) && has_no_part_in(trial, share->request) &&
-            (!lowest || share->request->token < lowest->token))
+            (!lowest || share->request->token < lowest->token) && may_lose_to(share, returning))
             lowest = share->request;
     return lowest;
 }
@@ -107,7 +149,7 @@ static bool make_room(struct arbiter *arbiter, struct request *hold, bool is_sto
     for (struct request *at = hold; at; at = with_stand_ins ? next_ended_outer(at) : NULL) {
         struct reclaim_trial reclaim_trial = reclaim_trial_of(arbiter, at, hold);
         EACH_SHARE (share, at)
-            if (!has_room(&reclaim_trial.trial, share, is_stored))
+            if (!may_come_back(&reclaim_trial.trial, share, is_stored))
                 return fail(failure, FAILURE_NO_HOLD,
                             "%s has been granted to a later request since", share->resource->name);
     }
@@ -115,9 +157,9 @@ static bool make_room(struct arbiter *arbiter, struct request *hold, bool is_sto
         struct reclaim_trial reclaim_trial = reclaim_trial_of(arbiter, at, hold);
         reclaim_trial.trial.stays = has_no_part_in;
         EACH_SHARE (share, at)
-            for (struct request *loser;
-                 share->resource && !has_room(&reclaim_trial.trial, share, is_stored) &&
-                 (loser = lowest_token(&reclaim_trial.trial, share->resource));)
+            for (struct request *loser; share->resource &&
+                                        !has_room(&reclaim_trial.trial, share, is_stored) &&
+                                        (loser = lowest_token(&reclaim_trial.trial, share));)
                 outrank(arbiter, loser, origin_of(share->resource));
     }
     return true;
@@ -352,6 +394,7 @@ bool arbiter_restore(struct arbiter *arbiter, struct client *client,
     hold->token = past->token;
     hold->since_us -= past->held_us;
     hold->warned = (uint8_t)past->warned;
+    hold->is_reclaimed = !past->is_stored;
     hold->can_set_up = hold->must_set_up = past->must_set_up;
     if (!put_back(arbiter, hold, stand_in, past, failure)) {
         discard(arbiter, hold);

@@ -253,6 +253,7 @@ struct request {
     bool is_lingering : 1;  /* ended, but with nested requests under it */
     bool is_unattached : 1; /* restored with no lease, and its holder is not yet back */
     bool is_orphan : 1;     /* restored before its parent, and not yet among any holders */
+    bool is_reclaimed : 1;  /* restored on its holder's word, and not from the store */
     bool is_overtime : 1;   /* see broker_is_overtime() */
     bool is_cached : 1;     /* see core/lock_cache.h */
     bool is_plain : 1;      /* asked in this run for one lock or counter; see resend.c */
