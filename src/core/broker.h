@@ -29,8 +29,14 @@ bool broker_has_raised(const struct request *hold, const struct request *outer);
 /* The members that a waiter's outer holds share, of the pools that it asks the broker for. Taking
  * one would count it twice. This adds a line for each, up to MOST_OUTER_MEMBERS. */
 void broker_list_outer_members(const struct request *waiter, struct buffer *out);
+
+/* Nor may a waiter preempt its own outer holds. This adds a line with the id of each that gives
+ * way, up to MOST_OUTER_YIELDERS. */
+void broker_list_outer_yielders(const struct request *waiter, struct buffer *out);
+
 enum {
-    MOST_OUTER_MEMBERS = 256
+    MOST_OUTER_MEMBERS = 256,
+    MOST_OUTER_YIELDERS = 256,
 };
 
 /* A waiter's brokered claims, or a hold's brokered shares; `visit` may be NULL. Returns how many.
@@ -89,6 +95,9 @@ void broker_admit(struct arbiter *arbiter, uint64_t id, const struct admission *
 void broker_refuse(struct arbiter *arbiter, uint64_t id, enum cause cause,
                    const struct failure *failure);
 void broker_warn(struct arbiter *arbiter, uint64_t id);
+
+/* The reclaimed hold has outlasted all that could dispute it, and counts as a stored one. */
+void broker_vouch(struct arbiter *arbiter, uint64_t id);
 
 /* While this is on, the hold keeps all its shares for nested holds that may yet be reclaimed. It
  * keeps them even if it ends, gives back no part, and passes none on to a new request. The call

@@ -45,6 +45,14 @@ void arbiter_grant_ahead(struct arbiter *arbiter, uint64_t id);
 void arbiter_note_failure(struct arbiter *arbiter, uint64_t id);
 void arbiter_note_unused(struct arbiter *arbiter, uint64_t id);
 
+/* What a front says of a hold. Each of these may change after the grant. */
+struct hold_terms {
+    enum gives_way gives_way; /* one that has ended, and that nested holds keep, never does */
+    int64_t max_us;           /* a nested hold may end with its parent; 0: no limit */
+    bool is_warned;           /* so waiters count on its end; a warning dies with its front */
+};
+void arbiter_set_terms(struct arbiter *arbiter, uint64_t id, struct hold_terms terms);
+
 /* The hold will never be ready, so the next of its group is to set up instead. */
 void arbiter_abandon_set_up(struct arbiter *arbiter, uint64_t id);
 

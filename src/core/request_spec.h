@@ -96,11 +96,14 @@ struct request_spec {
     uint64_t backlog_count; /* how many more are left in it */
     bool has_resident;      /* its groups are a resident's; see core/schedule/resident.h */
     int64_t linger_us;      /* if not 0, it is that resident, which stays for so long unused */
-    struct span unknown;    /* those of a later release, as it encoded them */
+    /* See broker_list_outer_yielders(). These holds do not give way to it; or NULL. */
+    const char *outer_yielders;
+    struct span unknown; /* those of a later release, as it encoded them */
 
     /* These stay within one process. */
     const struct past_wait *past_wait; /* that it goes on from, or NULL */
-    void *context;                     /* the caller's own; it costs memory */
+    uint64_t front_id; /* its id at a broker, by which `outer_yielders` names it; or 0 */
+    void *context;     /* the caller's own; it costs memory */
 };
 
 enum request_tag {
@@ -126,6 +129,7 @@ enum request_tag {
     REQUEST_SAME,
     REQUEST_HAS_RESIDENT,
     REQUEST_LINGER,
+    REQUEST_OUTER_YIELDERS,
 };
 
 /* The keywords ID and PARENT take texts, from which the daemon makes `nonce` and `parent`. */
@@ -154,6 +158,7 @@ static const struct field_row REQUEST_ROWS[] = {
     [REQUEST_SAME] = {ROW(same, TEXT), .keyword = "SAME", .value = "key"},
     [REQUEST_HAS_RESIDENT] = {ROW(has_resident, FLAG), true, "RESIDENT"},
     [REQUEST_LINGER] = {ROW(linger_us, DURATION), LONGEST_DURATION_US, "LINGER", 1, "ms"},
+    [REQUEST_OUTER_YIELDERS] = {ROW(outer_yielders, TEXT)},
 };
 #undef ROW
 

@@ -7,9 +7,9 @@ static entry_set stuck(struct model *model, bool assumes_the_worst)
     entry_set waiters = entries_in(model, WAITER), before;
     do {
         before = waiters;
-        struct obstacles in_way = {pinned_holds(model, waiters),
-                                   .counts_drained = assumes_the_worst,
-                                   .counts_dirty = assumes_the_worst};
+        struct obstacles in_way = {
+            pinned_holds(model, waiters), .counts_drained = assumes_the_worst,
+            .counts_dirty = assumes_the_worst, .doubts_joining = assumes_the_worst};
         if (!assumes_the_worst)
             in_way.holds &= ~entries_in(model, LINGERING);
         EACH_ENTRY (waiter, model, WAITER)

@@ -97,6 +97,8 @@ static bool has_room(const struct model *model, const struct wish *wish,
                             (!share.is_served || share.group == wanted.group);
         if (!is_counter && (!can_share(share, wanted) || is_preparing))
             return false;
+        if (in_way.doubts_joining && must_join_whole(model, wish, claim->resource, member))
+            return false;
         if (!share.is_served || !(charged_groups >> share.group & 1))
             units += is_counter ? share.count : share.size;
         charged_groups |= share.is_served << share.group;

@@ -136,6 +136,42 @@ static void judge_waiter(struct model *model, struct entry *waiter)
     judge_latest_start(model, waiter, !reserving(model, waiter));
 }
 
+static bool asks_the_same(const struct model_claim *a, const struct model_claim *b)
+{
+    return a->resource == b->resource && a->member == b->member && a->count == b->count &&
+           a->size == b->size && !a->group == !b->group && a->labels == b->labels &&
+           a->expression == b->expression;
+}
+
+static bool may_rank_before(const struct model *model, const struct entry *a, const struct entry *b,
+                            int resource)
+{
+    if (model->resources[resource].order != ORDER_FAIR)
+        return true;
+    return a->wish.priority == b->wish.priority ? a->earliest_step < b->asked_step
+                                                : a->wish.priority > b->wish.priority;
+}
+
+/* Each waiter is served before holds are warned for the next. So this is whether the waiter lacks
+ * something for which it stands behind another, who waits only for holds that are ending. */
+static bool stands_behind_served(struct model *model, const struct entry *waiter,
+                                 struct obstacles staying)
+{
+    struct obstacles now = {all_holds(model), .counts_drained = true, .counts_dirty = true};
+    for (int i = 0; i < waiter->wish.claim_count; i++) {
+        const struct model_claim *claim = &waiter->wish.claims[i];
+        if (fits_on(model, &waiter->wish, claim->resource, now))
+            continue;
+        EACH_ENTRY (rival, model, WAITER)
+            for (int j = 0; j < rival->wish.claim_count; j++)
+                if (rival != waiter && asks_the_same(&rival->wish.claims[j], claim) &&
+                    may_rank_before(model, rival, waiter, claim->resource) &&
+                    fits(model, &rival->wish, staying))
+                    return true;
+    }
+    return false;
+}
+
 static void judge_hold(struct model *model, struct entry *hold)
 {
     REQUIRE(model, view_of(model, hold).token == hold->token, "#%" PRIu64 " has another token",
@@ -148,20 +184,21 @@ static void judge_hold(struct model *model, struct entry *hold)
         return;
 
     /* A warning for an outer hold counts for all that is nested in it. Nobody need be warned
-     * while a waiter can count on a member that is dirty or being cleaned. */
-    entry_set staying = 0;
+     * while a waiter can count on a member that is dirty or being cleaned, or on one that it can
+     * share once a set-up has ended. */
+    struct obstacles staying = {.counts_drained = true, .without_set_ups = true};
     EACH_ENTRY (other, model, HOLD)
-        staying |= other->is_warned || other->wish.cleans || draws_on_parent(other)
-                       ? 0
-                       : only(model, other);
+        staying.holds |= other->is_warned || other->wish.cleans || draws_on_parent(other)
+                             ? 0
+                             : only(model, other);
     EACH_ENTRY (waiter, model, WAITER)
         if (hold->wish.gives_way == GIVES_WAY_TO_ANYONE ||
             waiter->wish.priority > hold->wish.priority)
             REQUIRE(model,
                     outer_holds(model, waiter) & only(model, hold) ||
-                        fits(model, &waiter->wish,
-                             (struct obstacles){staying, .counts_drained = true}) ||
-                        !could_be_granted(model, waiter, all_holds(model) & ~only(model, hold)),
+                        fits(model, &waiter->wish, staying) ||
+                        !could_be_granted(model, waiter, all_holds(model) & ~only(model, hold)) ||
+                        stands_behind_served(model, waiter, staying),
                     "#%" PRIu64 " is not warned that #%" PRIu64 " wants it", hold->id, waiter->id);
 }
 

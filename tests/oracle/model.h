@@ -218,6 +218,7 @@ struct obstacles {
     member_set closed; /* these two are for fits_on() */
     int kept_units;
     bool without_set_ups;
+    bool doubts_joining; /* a set-up of several members can be joined only whole */
 };
 
 bool can_share(struct model_share a, struct model_share b);
@@ -246,6 +247,9 @@ bool awaits_set_up(struct model *model, const struct wish *wish);
 
 /* A bit for each member of each pool that the hold has for a group. */
 unsigned grouped_members(const struct entry *hold);
+
+/* Whether the member has a set-up that the wish could join only on just the members that it has. */
+bool must_join_whole(const struct model *model, const struct wish *wish, int resource, int member);
 
 /* The holds that have one of this hold's locks for the same resident. */
 entry_set served_with(struct model *model, const struct entry *hold, bool is_resident);

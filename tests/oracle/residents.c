@@ -50,11 +50,24 @@ static bool names_group_of(const struct wish *wish, const struct entry *hold)
     return false;
 }
 
-bool may_not_join(struct model *model, const struct wish *wish)
+static int count_grouped(const struct model *model, const struct wish *wish)
 {
     int count = 0;
     for (int i = 0; i < wish->claim_count; i++)
         count += wish->claims[i].group ? needed(model, &wish->claims[i]) : 0;
+    return count;
+}
+
+bool must_join_whole(const struct model *model, const struct wish *wish, int resource, int member)
+{
+    const struct model_member *set_up = &model->resources[resource].member[member];
+    return wish->can_set_up && model->resources[resource].kind == KIND_POOL && set_up->set_up_for &&
+           (count_grouped(model, wish) > 1 || __builtin_popcount(set_up->set_up_with) > 1);
+}
+
+bool may_not_join(struct model *model, const struct wish *wish)
+{
+    int count = count_grouped(model, wish);
     EACH_ENTRY (hold, model, HOLD) {
         if (!names_group_of(wish, hold))
             continue;

@@ -65,7 +65,7 @@ TEST(every_member_has_a_row)
     memset(&spec, 0xff, sizeof spec);
     __builtin_clear_padding(&spec);
     spec.claims = spec.context = NULL;
-    spec.claim_count = 0;
+    spec.claim_count = spec.front_id = 0;
     spec.past_wait = NULL;
     assert_rows_cover(&REQUEST_FIELDS, &spec, sizeof spec);
 

@@ -1,6 +1,7 @@
 /* The calls of a broker, which gets resources elsewhere for this arbiter's waiters. */
 #include "core/broker.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "core/events/settle.h"
@@ -60,6 +61,30 @@ void broker_list_outer_members(const struct request *waiter, struct buffer *out)
                 buffer_printf(out, "%s\n", share->resource->name);
 }
 
+struct yielder_list {
+    struct buffer *out;
+    size_t count;
+};
+
+static void list_if_yielding(struct request *hold, void *context)
+{
+    struct yielder_list *list = context;
+    if (hold->gives_way && list->count++ < MOST_OUTER_YIELDERS)
+        buffer_printf(list->out, "%" PRIu64 "\n", hold->id);
+}
+
+/* A client may have very many holds, so they are visited only if one could be in the way. */
+void broker_list_outer_yielders(const struct request *waiter, struct buffer *out)
+{
+    bool meets_yielders = false;
+    if (!waiter_of(waiter))
+        return;
+    EACH_CLAIM (claim, waiter)
+        meets_yielders |= has_yielders(claim->resource);
+    if (meets_yielders)
+        deadlock_visit_outer(waiter_of(waiter), list_if_yielding, &(struct yielder_list){out, 0});
+}
+
 /* Picks the brokered ones out of a visit to all of a request's claims or shares. */
 struct sieve {
     struct claim *claim, *share, *end;
@@ -102,6 +127,16 @@ size_t broker_visit(const struct request *request, claim_visitor *visit, void *c
     return sieve.count;
 }
 
+static const struct claim *awaited_set_up(struct trial *now)
+{
+    EACH_CLAIM (claim, now->request)
+        for (struct claim *end, *share = shares_of(claim, &end);
+             inherited_from(claim->resource) && share < end; share++)
+            if (fit_is_being_set_up(now, share->resource))
+                return fit_wait_for_set_up(now, claim, share->resource);
+    return NULL;
+}
+
 /* The first claim on an inherited resource that cannot be met, or NULL; then each has its members.
  */
 static const struct claim *inherited_obstacle(struct arbiter *arbiter, struct request *request)
@@ -115,7 +150,8 @@ static const struct claim *inherited_obstacle(struct arbiter *arbiter, struct re
     EACH_CLAIM (claim, request)
         if (is_pool_claim(claim) && !inherited_from(claim->resource))
             claim->selection->wanted = 0;
-    const struct claim *unmet = same_match(&now, request->claims, request->claim_count);
+    const struct claim *unmet =
+        same_match(&now, request->claims, request->claim_count) ?: awaited_set_up(&now);
     EACH_CLAIM (claim, request)
         if (is_pool_claim(claim))
             claim->selection->wanted = claim->need->count;
@@ -316,6 +352,13 @@ void broker_warn(struct arbiter *arbiter, uint64_t id)
     if (hold)
         holders_warn(arbiter, hold, CAUSE_WANTED);
     settle(arbiter);
+}
+
+void broker_vouch(struct arbiter *arbiter, uint64_t id)
+{
+    struct request *hold = request_by_id(arbiter, id);
+    if (hold)
+        hold->is_reclaimed = false;
 }
 
 void broker_await_children(struct arbiter *arbiter, uint64_t id, bool is_on)

@@ -236,7 +236,7 @@ bool arbiter_ready(struct arbiter *arbiter, uint64_t id, struct failure *failure
         state->preparer = NULL;
         state->queue.is_just_set_up = !hold->is_backfill;
         session_let_group_in(arbiter, state);
-        queue_touch(arbiter, share->resource);
+        hold_offer_set_up(arbiter, share);
     }
     settle(arbiter);
     return true;

@@ -14,6 +14,7 @@
 #include "core/schedule/waiter.h"
 #include "core/state/account.h"
 #include "core/state/client.h"
+#include "core/state/holders.h"
 #include "core/state/pool.h"
 #include "core/state/request.h"
 #include "core/state/session.h"
@@ -206,6 +207,31 @@ void arbiter_note_unused(struct arbiter *arbiter, uint64_t id)
     struct request *hold = request_find_hold(arbiter, id, NULL);
     if (hold)
         hold->was_unused = true;
+}
+
+/* A front's warning is kept as CAUSE_REVOKED, which this arbiter has no other use for. */
+void arbiter_set_terms(struct arbiter *arbiter, uint64_t id, struct hold_terms terms)
+{
+    struct request *hold = request_find_hold(arbiter, id, NULL);
+    if (!hold || (terms.gives_way == hold->gives_way && terms.max_us == hold->extra->max_us &&
+                  terms.is_warned == (hold->warned == CAUSE_REVOKED)))
+        return;
+
+    /* As in one arbiter, a warning alone sets off no review. */
+    bool is_only_warned = terms.is_warned && terms.gives_way == hold->gives_way &&
+                          terms.max_us == hold->extra->max_us;
+    holders_count_terms(arbiter, hold, -1);
+    hold->gives_way = (uint8_t)terms.gives_way;
+    hold->extra->max_us = terms.max_us;
+    if (terms.is_warned || hold->warned == CAUSE_REVOKED)
+        hold->warned = terms.is_warned ? CAUSE_REVOKED : CAUSE_NONE;
+    holders_count_terms(arbiter, hold, 1);
+    EACH_SHARE (share, hold)
+        if (share->resource->state && !is_only_warned) {
+            queue_touch(arbiter, share->resource);
+            backfill_note_change(arbiter, share->resource, true);
+        }
+    settle(arbiter);
 }
 
 void arbiter_abandon_set_up(struct arbiter *arbiter, uint64_t id)

@@ -156,10 +156,11 @@ static bool add_reservations(const struct trial *trial, const struct resource *l
         return true;
     EACH_RESERVED_MEMBER (reserved, lock) {
         const struct claim *reserving_claim = reserved->entry->claim;
-        if (reserving_claim->request == trial->request)
-            break;
         const struct waiter *reserving = reserved->entry->waiter;
-        if ((!lock->state->rules.clean && may_backfill(trial, reserving)) ||
+        if (reserving->request == trial->request && need_covers(reserving_claim->need, need))
+            break;
+        if (reserving->request == trial->request || /* it reserved this for another of its claims */
+            (!lock->state->rules.clean && may_backfill(trial, reserving)) ||
             (lock->state->queue.is_just_set_up && reserving->latest_start_us == FOREVER))
             continue;
         if (!needs_share(need, reserving_claim->need) || would_set_up(trial, lock, need) ||

@@ -51,11 +51,10 @@ static bool opens_member(struct claim *claim)
     return false;
 }
 
-/* The claim has been matched with a member that is being set up for its group. Waiting for that is
- * better than setting up another, if it has room. But a reserving waiter waits only for its own
- * members, since set-ups on the others may never end. */
-static struct claim *wait_for_set_up(struct trial *trial, struct claim *claim,
-                                     const struct resource *member)
+/* Waiting for a set-up is better than setting up another member, if it has room. But a reserving
+ * waiter waits only for its own members, since set-ups on the others may never end. */
+struct claim *fit_wait_for_set_up(struct trial *trial, struct claim *claim,
+                                  const struct resource *member)
 {
     struct request *request = trial->request;
     const struct waiter *waiter = waiter_of(request);
@@ -102,7 +101,7 @@ static HOT struct claim *first_without_room(struct trial *trial)
 
     EACH_SHARE (share, request)
         if (fit_is_being_set_up(trial, share->resource))
-            return wait_for_set_up(trial, share_claim, share->resource);
+            return fit_wait_for_set_up(trial, share_claim, share->resource);
     return NULL;
 }
 

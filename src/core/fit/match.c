@@ -103,6 +103,7 @@ static bool fill(struct matching *matching, struct claim *claim, size_t slot, st
 
     claim->selection->search = matching->searched.stamp;
     while ((member = match_next_candidate(matching->trial, claim, taken))) {
+        INVARIANT(is_taken(&matching->taken, member)); /* see fill_all() */
         struct claim *rival = member->state->matched.claim;
         if (!rival || rival->selection->search == matching->searched.stamp)
             continue;

@@ -83,10 +83,8 @@ static const struct claim *stuck_share(const struct resource *resource)
     return NULL;
 }
 
-/* A dirty member is cleaned only after its last holder has gone, even one that it could share with.
- */
-static bool may_come_clean(const struct trial *trial, const struct resource *resource,
-                           __attribute__((unused)) const struct need *need)
+bool deadlock_allows(const struct trial *trial, const struct resource *resource,
+                     __attribute__((unused)) const struct need *need)
 {
     return !resource->state || !member_is_dirty(resource) || request_repairs(trial->request) ||
            !stuck_share(resource);
@@ -99,7 +97,7 @@ struct trial deadlock_trial(struct arbiter *arbiter, const struct waiter *waiter
                           .without_drains = true,
                           .without_reservations = true,
                           .stays = is_stuck,
-                          .allows = may_come_clean};
+                          .allows = deadlock_allows};
 }
 
 /* ---- Naming the cycle ---- */

@@ -19,3 +19,8 @@ struct trial deadlock_trial(struct arbiter *arbiter, const struct waiter *waiter
  * the holds around those before it have ended, and numbers their `round` from 1. If there is no
  * such order it refuses one waiter, naming the cycle, and returns false. */
 bool deadlock_check(struct arbiter *arbiter, struct list *in_order);
+
+/* The `allows` of deadlock_trial(). A dirty member is cleaned only after its last holder has gone,
+ * so a stuck holder keeps out even a waiter that it could share with. */
+bool deadlock_allows(const struct trial *trial, const struct resource *resource,
+                     const struct need *need);

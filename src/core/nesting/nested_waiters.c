@@ -1,6 +1,8 @@
 #include "core/nesting/nested_waiters.h"
 
 #include "core/fit/cap.h"
+#include "core/fit/fit.h"
+#include "core/fit/join.h"
 #include "core/nesting/deadlock.h"
 #include "core/schedule/overdue.h"
 #include "core/schedule/precedence.h"
@@ -8,6 +10,7 @@
 #include "core/schedule/waiter.h"
 #include "core/state/account.h"
 #include "core/state/client.h"
+#include "core/state/need.h"
 #include "core/state/request.h"
 #include "core/state/timers.h"
 
@@ -122,6 +125,25 @@ static void borrow_seniority(struct arbiter *arbiter, struct waiter *waiter)
 
 /* ---- It reserves ahead of those that it is senior to ---- */
 
+/* Claims that ask for the same members must get the same answer, since match.c walks the pool only
+ * once for them all. */
+static bool is_in_reservation(const struct trial *trial, const struct resource *resource,
+                              const struct need *need)
+{
+    EACH_QUEUE_ENTRY (entry, waiter_of(trial->request))
+        if (is_reserved_for(resource, entry) &&
+            needs_ask_the_same_members(entry->claim->need, need))
+            return true;
+    return kind_of(resource) == KIND_COUNTER;
+}
+
+/* Members that a waiter could share one by one may be part of a set-up that it cannot join. */
+static bool can_join_or_set_up(struct trial trial)
+{
+    trial.allows = is_in_reservation;
+    return !join_has_choice(&trial) || !fit_obstacle(&trial);
+}
+
 /* Whether the waiter's reservation will come free without any later nested waiter being granted. */
 static bool is_well_placed(struct trial *trial, const struct waiter *waiter)
 {
@@ -129,7 +151,14 @@ static bool is_well_placed(struct trial *trial, const struct waiter *waiter)
         for (size_t i = 0; i < reserved_member_count(entry); i++)
             if (!fit_admits(trial, entry->reserved_members[i].lock, entry->claim->need))
                 return false;
-    return reservation_is_in_order(waiter);
+    return reservation_is_in_order(waiter) && can_join_or_set_up(*trial);
+}
+
+/* What is chosen must be well placed, or the waiter would reserve it anew for ever. */
+static bool may_reserve(const struct trial *trial, const struct resource *resource,
+                        const struct need *need)
+{
+    return deadlock_allows(trial, resource, need) && precedence_allows(trial, resource, need);
 }
 
 /* Chooses members for a reservation, going ahead of nobody if that is possible. A waiter that has
@@ -137,7 +166,7 @@ static bool is_well_placed(struct trial *trial, const struct waiter *waiter)
 static bool choose(struct trial stuck, bool has_begun)
 {
     struct trial ahead = stuck;
-    ahead.allows = precedence_allows;
+    ahead.allows = may_reserve;
     struct trial beside = ahead;
     beside.without_reservations = false;
     beside.without_backfill = true;

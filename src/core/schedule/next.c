@@ -272,7 +272,7 @@ void next_at_touched(struct arbiter *arbiter, struct queue *queue)
     }
     queue->has_freed = false;
     list_remove(&arbiter->agenda.touched, &queue->among_touched);
-    queue_visit_if_yielding(arbiter, queue);
+    yield_note_change(arbiter, queue);
     if (queue->tried.first)
         queue_retry(arbiter, queue);
     fetch_spanning(arbiter, queue);

@@ -4,6 +4,7 @@
 #include "core/rank/parking.h"
 #include "core/schedule/precedence.h"
 #include "core/schedule/reservation.h"
+#include "core/state/holders.h"
 #include "core/state/need.h"
 #include "core/state/pool.h"
 
@@ -181,6 +182,10 @@ void overdue_begin(struct arbiter *arbiter, struct waiter *waiter)
         reservation_limit_start(arbiter, waiter, arbiter->now_us);
     overdue_reconsider(arbiter, waiter);
     queue_touch_for_reservation(arbiter, waiter->entries->claim->resource);
+    /* While it was parked, it spoke for the waiters behind it, so no hold has yielded to them. */
+    EACH_QUEUE_ENTRY (entry, waiter)
+        if (has_yielders(entry->claim->resource))
+            queue_visit(arbiter, queue_at(entry));
     if (waiter->request->is_tentative)
         emit(arbiter, (struct effect){.kind = EFFECT_WAITING, .request = waiter->request});
 }

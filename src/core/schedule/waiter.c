@@ -134,6 +134,7 @@ static void leave_queues(struct arbiter *arbiter, struct waiter *waiter)
         timers_set_alarm(arbiter, &waiter->end_of_drain_grace, FOREVER);
     if (waiter->entries->need_queue)
         overdue_leave(arbiter, waiter);
+    yield_note_departure(arbiter, waiter);
     queue_unpark(arbiter, waiter);
     drop_entries(arbiter, waiter);
 }

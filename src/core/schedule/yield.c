@@ -7,6 +7,7 @@
 #include "core/schedule/reservation.h"
 #include "core/schedule/resident.h"
 #include "core/state/holders.h"
+#include "core/state/inherited.h"
 #include "core/state/need.h"
 #include "core/state/pool.h"
 
@@ -25,6 +26,8 @@ static bool gives_way_to(const struct request *hold, const struct request *wanti
     for (const struct request *outer = wanting; outer; outer = parent_of(outer))
         if (outer == hold || (outer->under_client && outer->client == hold->client))
             return false;
+    if (hold->gives_way && is_outer_yielder(hold, wanting))
+        return false;
     return !hold->is_lingering && (hold->gives_way == GIVES_WAY_TO_ANYONE ||
                                    (hold->gives_way == GIVES_WAY_TO_PRIORITY && is_outranked));
 }
@@ -205,13 +208,20 @@ static struct queue_entry *evict_for(struct arbiter *arbiter, struct waiter *wai
     return NULL;
 }
 
+/* Its outer holds may be in this arbiter, or at its broker. */
+static bool has_outer_holds(const struct waiter *waiter)
+{
+    const struct request_spec *spec = &waiter->request->extra->spec;
+    return is_nested(waiter) || spec->outer_members || spec->outer_yielders;
+}
+
 /* Whether those behind the entry ask the same, with no higher priority, and so fare no better. */
 static bool speaks_for_need_queue(const struct queue_entry *entry)
 {
     const struct claim *claim = entry->claim;
     bool is_matched = claim->request->claim_count > 1 && is_pool_claim(claim);
     return claim->resource->state->rules.order != ORDER_LOTTERY && !named_group(claim->need) &&
-           !is_matched && !is_nested(entry->waiter);
+           !is_matched && !has_outer_holds(entry->waiter);
 }
 
 static void evict_anywhere_for(struct arbiter *arbiter, struct waiter *waiter)
@@ -226,7 +236,7 @@ static void evict_anywhere_for(struct arbiter *arbiter, struct waiter *waiter)
 /* Whether the waiter can be in the way of nothing but its one resource, whoever else waits. */
 static bool is_simple(const struct waiter *waiter)
 {
-    return waiter->request->claim_count == 1 && !is_nested(waiter);
+    return waiter->request->claim_count == 1 && !has_outer_holds(waiter);
 }
 
 /* Whether this review has already failed to make room for a waiter of the same group, with the same
@@ -239,8 +249,7 @@ static bool fares_no_better(const struct waiter *waiter, uint64_t review)
     const struct request *request = waiter->request, *refused = group_queue->refused->request;
     return request->priority <= refused->priority && request->can_set_up == refused->can_set_up &&
            request->extra->max_us == refused->extra->max_us &&
-           request->under_client == refused->under_client && !request->extra->spec.outer_members &&
-           !refused->extra->spec.outer_members;
+           request->under_client == refused->under_client;
 }
 
 /* Such a request warns no holder here, so the waiters behind it must do that themselves. The one
@@ -249,6 +258,13 @@ static bool speaks_for_nobody(const struct arbiter *arbiter, const struct reques
 {
     return has_no_time_left(arbiter, request) ||
            (request->has_resident && request->claim_count > 1 && follows_another(request));
+}
+
+static void expect_at_other_resources(struct waiter *waiter)
+{
+    EACH_QUEUE_ENTRY (entry, waiter)
+        if (waiter->parked && entry != waiter->parked && !list_is_linked(&entry->among_expecting))
+            list_append(&queue_at(entry)->expecting, &entry->among_expecting);
 }
 
 static void review_parked(struct arbiter *arbiter, struct queue *queue,
@@ -260,9 +276,13 @@ static void review_parked(struct arbiter *arbiter, struct queue *queue,
         if (speaks_for_nobody(arbiter, waiter->request) || fares_no_better(waiter, review))
             continue;
         struct queue_entry *obstacle = evict_for(arbiter, waiter);
-        if (obstacle && queue_at(obstacle) != queue) {
+        if (!obstacle) {
+            expect_at_other_resources(waiter);
+            break;
+        }
+        if (queue_at(obstacle) != queue) {
             queue_park(arbiter, obstacle);
-        } else if (!obstacle || speaks_for_need_queue(obstacle)) {
+        } else if (speaks_for_need_queue(obstacle)) {
             break;
         } else if (obstacle->group_queue && is_simple(waiter)) {
             obstacle->group_queue->refused = waiter;
@@ -285,6 +305,28 @@ void yield_review(struct arbiter *arbiter, struct queue *queue)
         return;
     LIST_EACH (need_queue, &queue->need_queues, struct need_queue, among_need_queues)
         review_parked(arbiter, queue, need_queue);
+}
+
+void yield_note_change(struct arbiter *arbiter, struct queue *queue)
+{
+    for (const struct queue_entry *entry;
+         (entry = LIST_POP(&queue->expecting, struct queue_entry, among_expecting));)
+        if (entry->waiter->parked)
+            queue_visit_if_yielding(arbiter, queue_at(entry->waiter->parked));
+    queue_visit_if_yielding(arbiter, queue);
+}
+
+/* While the waiter counted on holds that are ending, none yielded to those behind it. The ones that
+ * ask for nothing else can count on the same holds. */
+void yield_note_departure(struct arbiter *arbiter, struct waiter *waiter)
+{
+    EACH_QUEUE_ENTRY (entry, waiter)
+        if (list_is_linked(&entry->among_expecting))
+            list_remove(&queue_at(entry)->expecting, &entry->among_expecting);
+    struct queue *queue = waiter->parked ? queue_at(waiter->parked) : NULL;
+    if (queue && queue->joint_count && queue->entry_count > 1 &&
+        has_yielders(queue_resource(queue)))
+        queue_visit(arbiter, queue);
 }
 
 /* An arrival changes nothing for the other waiters. */

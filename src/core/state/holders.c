@@ -116,6 +116,22 @@ HOT void holders_remove(struct arbiter *arbiter, struct claim *share)
     session_leave(share);
 }
 
+void holders_count_terms(struct arbiter *arbiter, const struct request *hold, int64_t change)
+{
+    EACH_SHARE (share, hold) {
+        struct resource_state *state = share->resource->state;
+        if (hold_end_us(hold) != FOREVER)
+            count_limited(arbiter, share, change);
+        if (is_yielder(hold))
+            count_yielder(share, change);
+        if (state && state->kind == KIND_LOCK)
+            find_last_end(state, 0);
+        if (pool_of(share->resource))
+            pool_refile(share->resource);
+        outdate_estimates(arbiter, share->resource);
+    }
+}
+
 void holders_warn(struct arbiter *arbiter, struct request *hold, enum cause cause)
 {
     if (hold->warned == cause || (hold->warned && cause == CAUSE_WANTED) ||

@@ -18,6 +18,9 @@ const struct claim *holders_find_resident(const struct resource *lock,
 void holders_add(struct arbiter *arbiter, struct claim *share);
 void holders_remove(struct arbiter *arbiter, struct claim *share);
 
+/* Call this with -1 before a hold's limit, warning or way of yielding changes, and with 1 after. */
+void holders_count_terms(struct arbiter *arbiter, const struct request *hold, int64_t change);
+
 typedef bool share_filter(struct arbiter *arbiter, const struct claim *share);
 
 /* Warns a hold, unless it has already been warned for this cause or a graver one. */

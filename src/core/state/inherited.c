@@ -1,5 +1,8 @@
 #include "core/state/inherited.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/memory.h"
 #include "core/state/need.h"
 #include "core/state/pool.h"
@@ -251,6 +254,15 @@ static bool is_listed(const char *lines, const char *name)
         if ((at == lines || at[-1] == '\n') && at[strlen(name)] == '\n')
             return true;
     return false;
+}
+
+bool is_outer_yielder(const struct request *hold, const struct request *request)
+{
+    if (!request->extra->spec.outer_yielders || !hold->extra)
+        return false;
+    char id[sizeof "18446744073709551615"];
+    snprintf(id, sizeof id, "%" PRIu64, hold->extra->spec.front_id);
+    return is_listed(request->extra->spec.outer_yielders, id);
 }
 
 /* A hold that needs more of a shared member than its ancestor has takes a seat of its own there. */

@@ -26,3 +26,6 @@ void inherited_free_all(struct arbiter *arbiter, struct request *ancestor);
 
 /* Whether an outer hold has this member, so that taking it too would count it twice. */
 bool is_in_outer_hold(const struct request *request, const struct resource *member);
+
+/* Whether the request's broker has named the hold as one of its outer holds that give way. */
+bool is_outer_yielder(const struct request *hold, const struct request *request);

@@ -29,6 +29,14 @@ static inline bool need_is_exclusive(const struct need *need)
     return !named_group(need) && !need->size;
 }
 
+/* Whether all who can be on a lock beside `outer` can be there beside `inner` instead. */
+static inline bool need_covers(const struct need *outer, const struct need *inner)
+{
+    return need_is_exclusive(outer) ||
+           (outer->group == inner->group && outer->resident == inner->resident &&
+            outer->size == inner->size);
+}
+
 /* Whether two needs differ in nothing but which group they name. */
 bool needs_are_alike(const struct need *a, const struct need *b);
 

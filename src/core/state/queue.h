@@ -132,7 +132,7 @@ struct queue_entry {
     struct need_queue *need_queue;
     struct group_queue *group_queue;
     struct list_link among_entries, among_reservations, among_group_reservations;
-    struct list_link among_next, among_reserving_of_user, among_spanning;
+    struct list_link among_next, among_reserving_of_user, among_spanning, among_expecting;
     struct tree_node among_passable, by_priority, among_overdue;
     struct owner_queue *owner_queue;
     double repaid_at_us;  /* see credit_allows() */
@@ -201,6 +201,7 @@ struct queue {
     /* Of a pool: the entries of waiters whose `same` spans it and another pool. No one pool is in
      * the way of such a waiter, so an event at either brings it there. */
     struct list spanning;
+    struct list expecting; /* entries of waiters that count on this resource; see yield.h */
 
     /* While an event is settled: */
     struct list_link among_touched, among_opening, among_visited;

@@ -106,6 +106,7 @@ static bool fill_extra(struct request *request, const struct request_spec *spec)
     if (!extra)
         return false;
     extra->context = spec->context;
+    extra->spec.front_id = spec->front_id;
     if (spec->past_wait)
         extra->past_wait = *spec->past_wait;
     fields_copy(&REQUEST_FIELDS, &extra->spec, spec, ~PLAIN_OPTIONS);
