@@ -59,6 +59,7 @@ enum terms_flag {
     TERMS_CONFIRMS = 1 << 6,        /* in an offer: send HOLD if the request is granted */
     TERMS_HAS_FAILED = 1 << 7,      /* in a hold: it has, or a hold that drew on it */
     TERMS_ABANDONS_SET_UP = 1 << 8, /* it ended before it was ready, and nested holds keep it */
+    TERMS_IS_WARNED = 1 << 9,       /* in a hold: it is to end, so no other need yield instead */
 };
 
 /* In the id of a home request that is, or will be once granted, a sub-token. */

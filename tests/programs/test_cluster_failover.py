@@ -194,3 +194,16 @@ def test_no_hold_inherits_before_the_record_of_its_outer_hold_says_so(cluster):
     client.socket.sendall(b"".join(asks))  # so both are read before etcd can answer
     assert [as_map(client.read()).get("waiting") for _ in asks] == [1, 1]
     assert [client.push()[0] for _ in asks] == ["granted"] * 2
+
+
+def test_a_reclaim_does_not_end_a_lease_that_it_stood_beside_before_a_counter_shrank(cluster):
+    a, b, c = cluster.start("abc")
+    heir, holder = a.connect(), c.connect()
+    heir.define(mem={"units": 4})
+    lease = heir.acquire("TTL", 3_600_000, "CLAIM", "db", "CLAIM", "mem", "COUNT", 2)
+    hold = holder.acquire("CLAIM", "mem", "COUNT", 2)
+    heir.define(mem={"units": 2})
+    kill(cluster, c, a, b)
+    reclaim(a.connect(), hold)
+    assert as_map(heir.call("HOLD", lease["id"]))["token"] == lease["token"]
+    assert is_busy(b.connect(), "db")

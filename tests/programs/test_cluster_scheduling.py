@@ -264,3 +264,78 @@ def test_use_that_was_forgotten_does_not_come_back(cluster, nodes):
     admin.call("UNDEFINE", "gpu")
     admin.define(gpu={"units": 1000, "home": "b", "order": "share"})
     assert recent_use(nodes[0]) == {} and not saved_use(cluster)
+
+
+def test_a_waiter_keeps_what_it_has_preempted_when_another_resource_is_defined(nodes):
+    holder, urgent, small = (node.connect() for node in nodes)
+    holder.define(mem={"units": 4})
+    hold = holder.acquire("YIELD", "PRIORITY", 0.1, "CLAIM", "mem", "COUNT", 3)
+    urgent.send("ACQUIRE", "CLAIM", "mem", "COUNT", 4)
+    assert holder.call("WATCH", hold["id"]) == "wanted"
+    holder.define(disk={"units": 2})
+    assert small.acquire("WAIT", 0, "CLAIM", "mem") is None
+
+
+def test_waiters_keep_their_passes_and_order_when_a_definition_changes_their_limits(nodes):
+    clients = [node.connect() for node in nodes]
+    clients[0].define(mem={"units": 2, "home": "a"})
+    holder = nodes[0].connect()
+    assert holder.acquire("CLAIM", "mem")
+    clients[2].send("ACQUIRE", "CLAIM", "mem", "COUNT", 2)
+    wait_at_homes(nodes[0], 1)
+    assert holder.acquire("CLAIM", "mem")
+    for count, client in enumerate((clients[1], clients[0]), 2):
+        client.send("ACQUIRE", "CLAIM", "mem", "COUNT", 2)
+        wait_at_homes(nodes[0], count)
+
+    holder.define(mem={"units": 2, "home": "a", "max": "1h"})
+    assert [each["passes"] for each in wait_at_homes(nodes[0], 3)] == [1, 0, 0]
+    holder.define(mem={"units": 4, "home": "a", "max": "2h"})
+    assert as_map(clients[2].read())["max"] == 7_200_000
+
+
+def test_a_waiter_keeps_its_passes_when_a_change_of_kind_is_refused(nodes):
+    holder, waiter, _ = (node.connect() for node in nodes)
+    holder.define(mem={"units": 2})
+    assert holder.acquire("CLAIM", "mem")
+    waiter.send("ACQUIRE", "CLAIM", "mem", "COUNT", 2)
+    wait_at_homes(nodes[0], 1)
+    assert holder.acquire("CLAIM", "mem")
+    assert "would change its kind" in holder.error("UNDEFINE", "mem")
+    assert wait_at_homes(nodes[0], 1)[0]["passes"] == 1
+
+
+def test_backfill_goes_by_the_limit_that_a_nested_hold_inherits(nodes):
+    job = nodes[0].connect()
+    job.define(mem={"units": 2, "patience": 0})
+    outer = job.acquire("MAX", 3_600_000, "CLAIM", "db")
+    assert job.acquire("PARENT", outer["id"], "MAX", 36_000_000, *claims("db", "mem"))
+    nodes[0].connect().send("ACQUIRE", "CLAIM", "mem", "COUNT", 2)
+    wait_at_homes(nodes[0], 1)
+    assert job.acquire("WAIT", 0, "MAX", 7_200_000, "CLAIM", "mem") is None
+    assert job.acquire("WAIT", 0, "MAX", 60_000, "CLAIM", "mem")
+
+
+def test_a_hold_that_gives_back_a_part_draws_no_reservation_to_the_rest(nodes):
+    job, other, waiter = (nodes[0].connect() for _ in range(3))
+    job.define(gpu={"members": ["0", "1"], "units": 4, "patience": 0, "home": "c"},
+               db={"home": "c"})
+    assert other.acquire("MAX", 600_000, "CLAIM", "gpu/0", "SIZE", 2)
+    hold = job.acquire(*claims("gpu/1", "db"))
+    waiter.send("ACQUIRE", "CLAIM", "gpu")
+    wait_at_homes(nodes[0], 1)
+    job.call("RELEASE", hold["id"], "db")
+    assert job.acquire("WAIT", 0, "CLAIM", "gpu", "SIZE", 1) is None
+
+
+def test_a_nested_request_that_adds_a_lock_waits_for_the_set_up_of_what_it_inherits(nodes):
+    job = nodes[0].connect()
+    job.define(gpu={"members": ["0"]})
+    in_group = ("PARENT", job.acquire("CLAIM", "gpu")["id"], "CLAIM", "gpu", "GROUP", "llama")
+    first = job.acquire("SETUP", *in_group)
+    assert job.acquire("WAIT", 0, *in_group, "CLAIM", "db") is None
+    second = nodes[0].connect()
+    second.send("ACQUIRE", *in_group, "CLAIM", "db")
+    nodes[0].wait_for(waiters=1)
+    job.call("READY", first["id"])
+    assert as_map(second.read())["got"] == ["gpu/0", "db"]

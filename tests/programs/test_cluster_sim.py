@@ -16,6 +16,15 @@ def test_promises_are_kept(faults, seeds):
     assert (row["reclaims"] > 0) == (faults != "planned")
 
 
+@pytest.mark.parametrize("options", [
+    "--first 226",  # a request arrives during a vote, and is first stated in the next epoch
+    "--load saturated --first 641",  # a reservation waits for a nested waiter that spans homes
+])
+def test_promises_are_kept_in_rare_runs(options):
+    [row] = rows(f"cluster-faults --seeds 1 {options}")
+    assert row["broken"] == 0
+
+
 # The search for a flaw that few seeds show starts near one of those, only to save time.
 @pytest.mark.parametrize("flaw, complaint, start", [
     ("short-failover", "held it|no room left", 131),

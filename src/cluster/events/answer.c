@@ -45,8 +45,7 @@ static bool take_catalog(struct node *node, const struct epoch *former)
 {
     const struct catalog *catalog = &node->epoch->catalog;
     struct failure failure;
-    bool is_same = former && span_equals(span_of(&former->catalog.definitions),
-                                         span_of(&catalog->definitions));
+    bool is_same = former && catalogs_define_alike(&former->catalog, catalog);
     if (!is_same && !(catalog_define(catalog, node->front, APPLY_WHOLE, &failure) &&
                       catalog_define(catalog, node->home.arbiter, APPLY_WITHOUT_MAX, &failure)))
         return node_give_up(node, failure.kind, "cannot take up the cluster's definitions: %s",
@@ -63,7 +62,7 @@ static void begin_epoch(struct node *node, const struct epoch *former,
         arbiter_supply(node->front, ((uint64_t)node->self << SEQUENCE_BITS) + 1,
                        ((uint64_t)(node->self + 1) << SEQUENCE_BITS) - 1);
     node->is_settled = false;
-    arbiter_pause(node->home.arbiter, FOREVER);
+    home_pause(node);
     node_raise_clock(node, first_token(node, node_epoch(node)));
 
     home_enter(node, former);
@@ -75,7 +74,7 @@ static void begin_epoch(struct node *node, const struct epoch *former,
     requester_enter(node);
     records_adopt(node, answer);
     edits_enter(node);
-    arbiter_pause(node->home.arbiter, 0);
+    home_resume(node);
     deadlock_coordinator_clear(&node->probe);
     for (size_t i = 0; i < node->epoch->roster.live_count; i++)
         peers_greet(node, &node->peers.items[i]);

@@ -218,13 +218,13 @@ static bool restore_share(struct node *node, struct message *orphan)
 bool copies_restore(struct node *node)
 {
     bool has_all = only_loss(node) && !node->peers.lack_dead_holds;
-    arbiter_pause(node->home.arbiter, FOREVER);
+    home_pause(node);
     struct reader reader = {.rest = span_of(&node->copies.incoming)};
     while (has_all && reader_has_more(&reader)) {
         struct message orphan;
         has_all = message_read(&orphan, take_span(&reader)) && restore_share(node, &orphan);
     }
-    arbiter_pause(node->home.arbiter, 0);
+    home_resume(node);
     node->peers.lack_dead_holds = !has_all;
     buffer_free(&node->copies.incoming);
     return has_all;

@@ -69,6 +69,7 @@ struct request_spec entry_spec(struct home_entry *entry, const struct claims *cl
     spec.claim_count = claims->count;
     spec.wait_us = entry->terms.flags & TERMS_TRYING ? 0 : FOREVER;
     spec.can_set_up = entry->terms.flags & TERMS_SETS_UP && (spec.cleans || names_group(claims));
+    spec.front_id = entry->id;
     spec.context = entry;
     return spec;
 }
@@ -87,6 +88,8 @@ bool entry_restore(struct node *node, const struct peer *from, const struct mess
                              .token = message->token,
                              .held_us = message->terms.waited_us,
                              .left_us = FOREVER,
+                             .warned = message->terms.flags & TERMS_IS_WARNED ? CAUSE_REVOKED
+                                                                              : CAUSE_NONE,
                              .must_set_up = spec.can_set_up,
                              .is_stored = is_certain};
     entry->is_told = true;

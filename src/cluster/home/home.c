@@ -1,6 +1,7 @@
 #include "cluster/home/home.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "cluster/home/duplicates.h"
 #include "cluster/home/entry.h"
 #include "cluster/home/standing.h"
@@ -113,7 +114,8 @@ void home_submit(struct node *node, struct home_entry *entry)
     if (!node_had_memory(node, claims_read(span_of(&entry->claims), &claims)))
         return;
     struct request_spec spec = entry_spec(entry, &claims);
-    struct past_wait past_wait = {entry->seniority, node->now_us - entry->asked_us, 0};
+    struct past_wait past_wait = {entry->seniority, node->now_us - entry->asked_us,
+                                  entry->past_passes};
     spec.past_wait = &past_wait;
     struct elsewhere elsewhere = elsewhere_of(entry);
     struct failure failure;
@@ -133,7 +135,7 @@ static bool is_current(const struct node *node, const struct home_entry *entry,
 {
     struct request_spec asked = take_options(&(struct reader){.rest = ask->options});
     if (!span_equals(span_of(&entry->claims), ask->claims) || entry->spec.max_us != asked.max_us ||
-        strcmp(entry->spec.outer_members ?: "", asked.outer_members ?: "") != 0 ||
+        !text_equals(entry->spec.outer_members, asked.outer_members) ||
         (entry->terms.flags ^ ask->terms.flags) & TERMS_SPANS)
         return false;
     return entry->state <= ENTRY_WAITING ||
@@ -159,7 +161,7 @@ static void ask_again(struct node *node, struct home_entry *entry, struct peer *
     bool may_have_missed = entry->conversation != from->conversation;
 
     /* A new priority may bring an offer, which must not come before the other terms are known. */
-    arbiter_pause(node->home.arbiter, FOREVER);
+    home_pause(node);
     entry_restate(node, entry, from, ask);
     struct elsewhere elsewhere = elsewhere_of(entry);
     if (declines) {
@@ -173,7 +175,7 @@ static void ask_again(struct node *node, struct home_entry *entry, struct peer *
         entry_remind(node, entry, node->now_us);
     else if (may_have_missed)
         repeat_offer(node, entry);
-    arbiter_pause(node->home.arbiter, 0);
+    home_resume(node);
 }
 
 void home_on_ask(struct node *node, struct peer *from, const struct message *message)
@@ -186,18 +188,21 @@ void home_on_ask(struct node *node, struct peer *from, const struct message *mes
 
     /* The pause keeps what the former entry was offered from going to a junior meanwhile. */
     uint64_t seniority = entry ? entry->seniority : 0;
+    const struct request *former = entry ? arbiter_find(node->home.arbiter, entry->request) : NULL;
+    uint32_t passes = former ? request_view(former).passes : 0;
     bool is_replaced = entry != NULL;
     if (is_replaced) {
-        arbiter_pause(node->home.arbiter, FOREVER);
+        home_pause(node);
         entry_end(node, entry, CAUSE_CANCELLED);
     }
     entry = entry_open(node, from, message);
     if (entry && node_had_memory(node, span_copy(&entry->claims, message->claims))) {
         entry->seniority = seniority;
+        entry->past_passes = entry->told_passes = passes;
         home_submit(node, entry);
     }
     if (is_replaced)
-        arbiter_pause(node->home.arbiter, 0);
+        home_resume(node);
 }
 
 void home_on_release(struct node *node, struct peer *from, const struct message *message)

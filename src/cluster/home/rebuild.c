@@ -5,18 +5,12 @@
 #include "cluster/home/copies.h"
 #include "cluster/home/entry.h"
 #include "cluster/home/home.h"
+#include "core/broker.h"
 #include "core/offer.h"
 
-/* While the arbiter is paused it grants nothing, so several changes act as one. */
-static void pause_home(struct node *node)
-{
-    arbiter_pause(node->home.arbiter, FOREVER);
-}
-
-static void resume_home(struct node *node)
-{
-    arbiter_pause(node->home.arbiter, 0);
-}
+enum {
+    LONGEST_PAUSE_US = 100000 /* after new definitions, in case a link breaks just then */
+};
 
 static bool is_orphan(const struct node *node, const struct home_entry *entry)
 {
@@ -105,8 +99,13 @@ static void confirm(struct node *node, struct home_entry *entry, struct peer *fr
     arbiter_accept_offer(node->home.arbiter, entry->request);
     if (may_take_riders) /* this is the last chance, since no waiter warns a held entry */
         entry_tell(node, entry, &(struct message){.kind = MESSAGE_WARN});
-    if (view.warned == CAUSE_WANTED)
+    struct hold_terms terms = {entry->spec.gives_way, entry->spec.max_us,
+                               message->terms.flags & TERMS_IS_WARNED};
+    if (view.warned == CAUSE_WANTED && !terms.is_warned)
         entry_tell(node, entry, &(struct message){.kind = MESSAGE_DISPLACE});
+    arbiter_set_terms(node->home.arbiter, entry->request, terms);
+    if (!(message->terms.flags & TERMS_IS_RECLAIMED))
+        broker_vouch(node->home.arbiter, entry->request);
     if (message->terms.flags & TERMS_HAS_FAILED)
         arbiter_note_failure(node->home.arbiter, entry->request);
     if (message->terms.flags & TERMS_ABANDONS_SET_UP)
@@ -134,6 +133,53 @@ static void release_unstated_shares(struct node *node, struct home_entry *entry,
     entry->request = request;
 }
 
+/* A hold may have several shares of one counter, and those cannot be given back one by one. */
+static bool keeps_share_of_counter(const struct node *node, struct span stated, const char *name)
+{
+    const struct definition *definition = catalog_find(&node->epoch->catalog, name);
+    return !(definition && definition->member_count) && claims_name(stated, name);
+}
+
+/* Adds to `gone` the name of each known share that the hold leaves out. Returns false if the hold
+ * states anything but the other known shares, in their order. */
+static bool find_given_back(const struct node *node, struct span known, struct span stated,
+                            struct buffer *gone)
+{
+    struct span rest = stated;
+    for (struct reader reader = {.rest = known}; reader_has_more(&reader);) {
+        struct span share;
+        const char *name = take_claim_name(&reader, &share);
+        if (share.length <= rest.length && memcmp(share.bytes, rest.bytes, share.length) == 0)
+            rest = (struct span){rest.bytes + share.length, rest.length - share.length};
+        else if (keeps_share_of_counter(node, stated, name))
+            return false;
+        else
+            buffer_add(gone, &name, sizeof name);
+    }
+    return rest.length == 0;
+}
+
+/* The rest of the hold stays as it is in the arbiter, which would take its end for a release.
+ * Returns false, having done nothing, unless the hold states just a part of its known shares. */
+static bool confirm_part(struct node *node, struct home_entry *entry, struct peer *from,
+                         const struct message *hold)
+{
+    struct buffer gone = {0};
+    bool is_part = hold->claims.length &&
+                   find_given_back(node, span_of(&entry->shares), hold->claims, &gone) &&
+                   node_had_memory(node, !gone.failed);
+    if (is_part) {
+        home_pause(node);
+        confirm(node, entry, from, hold);
+        arbiter_release_part(node->home.arbiter, entry->request, (const char **)gone.bytes,
+                             gone.length / sizeof(char *), NULL);
+        node_had_memory(node, span_copy(&entry->shares, hold->claims));
+        home_resume(node);
+    }
+    buffer_free(&gone);
+    return is_part;
+}
+
 void home_on_hold(struct node *node, struct peer *from, const struct message *message)
 {
     struct home_entry *entry = entry_find(&node->home, message->id);
@@ -142,6 +188,8 @@ void home_on_hold(struct node *node, struct peer *from, const struct message *me
         confirm(node, entry, from, message);
         return;
     }
+    if (is_granted && confirm_part(node, entry, from, message))
+        return;
 
     struct home_entry *sub_token = is_granted ? NULL : find_sub_token(node, message);
     if (!is_credible(node, message, is_granted ? entry : sub_token)) {
@@ -152,7 +200,7 @@ void home_on_hold(struct node *node, struct peer *from, const struct message *me
                                      .cause = CAUSE_OUTRANKED});
         return;
     }
-    pause_home(node);
+    home_pause(node);
     bool is_certain = is_granted || !(message->terms.flags & TERMS_IS_RECLAIMED) ||
                       (sub_token && sub_token->share_key);
     if (is_granted)
@@ -164,7 +212,7 @@ void home_on_hold(struct node *node, struct peer *from, const struct message *me
     is_certain |= end_copied_shares(node, message);
     struct failure failure;
     entry_restore(node, from, message, is_certain, &failure);
-    resume_home(node);
+    home_resume(node);
 }
 
 /* ---- A new epoch ---- */
@@ -219,6 +267,11 @@ static bool all_stay(const struct node *node, const struct home_entry *entry,
 void home_enter(struct node *node, const struct epoch *former)
 {
     bool is_alike = !former || epochs_place_alike(former, node->epoch);
+
+    /* New definitions may change the limits and priorities of waiters, which their fronts work
+     * out. So no waiter is chosen until all have been stated again. */
+    if (former && !catalogs_define_alike(&former->catalog, &node->epoch->catalog))
+        node->home.pause_ends_us = node->now_us + LONGEST_PAUSE_US;
     LIST_EACH (entry, &node->home.entries, struct home_entry, link) {
         if (entry->is_told && !is_alike)
             trim(node, entry, former);
@@ -247,11 +300,11 @@ void home_forget_cleaning(struct node *node, bool is_joining)
 void home_lose_touch(struct node *node, node_id requester)
 {
     node->home.has_changed = true;
-    pause_home(node);
+    home_pause(node);
     LIST_EACH (entry, &node->home.entries, struct home_entry, link)
         if (entry->requester == requester && !entry->is_told)
             entry_end(node, entry, CAUSE_CANCELLED);
-    resume_home(node);
+    home_resume(node);
 }
 
 void home_forget_unstated(struct node *node, const struct peer *requester)
@@ -293,9 +346,9 @@ void home_settle(struct node *node)
         node_had_memory(node, !parked.failed) ? parked.length / sizeof(struct home_entry *) : 0;
     if (count)
         qsort(parked.bytes, count, sizeof(struct home_entry *), longest_wait_first);
-    pause_home(node);
+    home_pause(node);
     for (size_t i = 0; i < count; i++)
         home_submit(node, ((struct home_entry **)parked.bytes)[i]);
-    resume_home(node);
+    home_resume(node);
     buffer_free(&parked);
 }

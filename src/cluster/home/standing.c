@@ -124,10 +124,12 @@ static enum obstacle find_obstacle(struct review *review)
 
 /* ---- Reservations ---- */
 
+/* A reservation that may be waiting for the entry's own outer holds is no reason to stand back. */
 static bool has_earlier_reservation(const struct node *node, const struct home_entry *entry)
 {
     LIST_EACH (other, &node->home.watched, struct home_entry, among_watched)
-        if (other->is_reserving && reserved_earlier(other, entry))
+        if (other->is_reserving && reserved_earlier(other, entry) &&
+            !(entry->blocks.length && stands_in_way(node, entry, other)))
             return true;
     return false;
 }

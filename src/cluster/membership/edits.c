@@ -204,7 +204,7 @@ static bool plan_first(struct node *node, struct edit *edit, struct amendment *a
     } else if (!span_equals(span_of(&edited.drains), span_of(&catalog->drains))) {
         write_bytes(writes, DRAINS_KEY, &edited.drains);
         is_planned = true;
-    } else if (span_equals(span_of(&edited.definitions), span_of(&catalog->definitions))) {
+    } else if (catalogs_define_alike(&edited, catalog)) {
         finish_first(node, NULL);
     } else if (node->state == NODE_LEAVING) {
         fail_for_leaving(node, &failure);

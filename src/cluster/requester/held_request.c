@@ -31,10 +31,11 @@ static void update(struct node *node, struct cluster_request *cluster_request,
 
     struct request_view view = request_view(hold);
     uint64_t set_up = view.is_lingering ? TERMS_ABANDONS_SET_UP : TERMS_SETS_UP;
-    cluster_request_describe(node, cluster_request, &view,
-                             (cluster_request->terms.flags & TERMS_IS_RECLAIMED) |
-                                 (view.must_set_up ? set_up : 0) |
-                                 (cluster_request->has_failed ? TERMS_HAS_FAILED : 0));
+    cluster_request_describe(
+        node, cluster_request, &view,
+        (cluster_request->terms.flags & TERMS_IS_RECLAIMED) | (view.must_set_up ? set_up : 0) |
+            (view.warned && !is_sub_token(cluster_request) ? TERMS_IS_WARNED : 0) |
+            (cluster_request->has_failed ? TERMS_HAS_FAILED : 0));
     cluster_request_state(node, cluster_request);
 }
 

@@ -145,20 +145,35 @@ static void put_who(struct buffer *who, const struct identity *identity)
     put_number(who, (uint64_t)identity->pid);
 }
 
-void cluster_request_describe(struct node *node, struct cluster_request *cluster_request,
-                              const struct request_view *view, uint64_t flags)
+static void put_options_for_homes(struct node *node, struct buffer *out,
+                                  const struct request_view *view)
 {
     struct request_spec spec = view->spec;
     fields_copy(&REQUEST_FIELDS, &spec, &DEFAULT_REQUEST, FRONT_OPTIONS);
     spec.max_us = view->max_us == FOREVER ? 0 : view->max_us; /* the least of all its limits */
-    struct buffer *options = &node->requester.scratch, outer_members = {0};
-    if (view->spec.parent)
-        broker_list_outer_members(broker_find(node->front, view->id), &outer_members);
-    spec.outer_members = outer_members.length ? buffer_text(&outer_members) : NULL;
+    if (view->is_lingering)                                   /* it has no holder to warn */
+        spec.gives_way = GIVES_WAY_NEVER;
+
+    struct buffer members = {0}, yielders = {0};
+    if (view->spec.parent || view->spec.under_client) {
+        const struct request *request = broker_find(node->front, view->id);
+        broker_list_outer_members(request, &members);
+        broker_list_outer_yielders(request, &yielders);
+    }
+    spec.outer_members = members.length ? buffer_text(&members) : NULL;
+    spec.outer_yielders = yielders.length ? buffer_text(&yielders) : NULL;
+    put_options(out, &spec);
+    node_had_memory(node, !members.failed && !yielders.failed);
+    buffer_free(&members);
+    buffer_free(&yielders);
+}
+
+void cluster_request_describe(struct node *node, struct cluster_request *cluster_request,
+                              const struct request_view *view, uint64_t flags)
+{
+    struct buffer *options = &node->requester.scratch;
     buffer_truncate(options, 0);
-    put_options(options, &spec);
-    node_had_memory(node, !outer_members.failed);
-    buffer_free(&outer_members);
+    put_options_for_homes(node, options, view);
 
     struct home_terms *terms = &cluster_request->terms;
     uint64_t nonce = view->is_lingering ? 0 : view->spec.nonce;

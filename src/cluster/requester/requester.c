@@ -330,8 +330,10 @@ void requester_lose_touch(struct node *node, node_id home)
 
 void requester_vouch(struct node *node)
 {
-    LIST_EACH (cluster_request, &node->requester.cluster_requests, struct cluster_request, link)
+    LIST_EACH (cluster_request, &node->requester.cluster_requests, struct cluster_request, link) {
         cluster_request->terms.flags &= ~(uint64_t)TERMS_IS_RECLAIMED;
+        broker_vouch(node->front, cluster_request->id);
+    }
 }
 
 static void find_homes(struct node *node, struct cluster_request *cluster_request)

@@ -320,17 +320,23 @@ static bool may_meet_unknown_steps(const struct node *node,
     return roster_has_lost_oldest(&node->epoch->roster) && find_overbooked(node, cluster_request);
 }
 
-/* A waiter that could not be granted, whatever the homes said, keeps no offer from anyone else. */
+/* A waiter that could not be granted, whatever the homes said, keeps no offer from anyone else. A
+ * vote is short and may change nothing, so a waiter with no offer keeps its places through one. */
 static bool is_held_back(struct node *node, struct cluster_request *cluster_request,
                          const struct request *waiter)
 {
     bool inherited_fits = broker_inherited_fits(node->front, waiter);
-    if (inherited_fits && node_is_valid(node) && !is_being_voted_on(node, cluster_request) &&
-        !may_meet_unknown_steps(node, cluster_request))
+    bool may_be_granted =
+        inherited_fits && node_is_valid(node) && !may_meet_unknown_steps(node, cluster_request);
+    if (may_be_granted && !is_being_voted_on(node, cluster_request))
         return false;
     sub_token_close(node, cluster_request);
-    EACH_HOME_REQUEST (home_request, cluster_request)
-        home_request_release(node, cluster_request, home_request);
+    bool has_places = cluster_request->options.length > 0; /* it has been stated */
+    if (!may_be_granted || !has_places ||
+        count_home_requests(cluster_request, HOME_REQUEST_OFFERED)) {
+        EACH_HOME_REQUEST (home_request, cluster_request)
+            home_request_release(node, cluster_request, home_request);
+    }
     cluster_request_block(node, cluster_request);
     if (!inherited_fits && broker_is_overtime(waiter))
         broker_refuse(node->front, cluster_request->id, CAUSE_TIMED_OUT, NULL);

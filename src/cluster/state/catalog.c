@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/table.h"
+#include "base/text.h"
 #include "cluster/message.h"
 #include "core/broker.h"
 #include "format/definitions.h"
@@ -99,11 +100,6 @@ static void put_drains(const struct arbiter *arbiter, struct buffer *out)
     while (cursor);
 }
 
-static bool is_same_reason(const char *a, const char *b)
-{
-    return strcmp(a ? a : "", b ? b : "") == 0;
-}
-
 static bool make_drain(struct arbiter *arbiter, const struct drain *drain)
 {
     const struct resource *resource = arbiter_find_resource(arbiter, drain->name);
@@ -111,7 +107,7 @@ static bool make_drain(struct arbiter *arbiter, const struct drain *drain)
     if (view.has_own_drain && view.drained_by < drain->by)
         broker_undrain(arbiter, drain->name);
     else if (view.has_own_drain && view.drained_by == drain->by &&
-             is_same_reason(view.drain_reason, drain->reason))
+             text_equals(view.drain_reason, drain->reason))
         return true;
     return arbiter_restore_drain(arbiter, drain->name, drain->by, drain->reason, NULL);
 }
@@ -149,7 +145,7 @@ static size_t drop_inherited(const struct catalog *catalog, struct drain *drains
         struct resource_view view = resource ? resource_view(resource) : (struct resource_view){0};
         const struct drain *pool =
             view.member ? find_drain(drains, kept, view.definition->name) : NULL;
-        if (!pool || !is_same_reason(pool->reason, drains[i].reason))
+        if (!pool || !text_equals(pool->reason, drains[i].reason))
             drains[kept++] = drains[i];
     }
     return kept;
@@ -355,6 +351,11 @@ void keys_of_claims(const struct catalog *catalog, struct span claims, struct bu
     keys_sort(keys);
 }
 
+bool catalogs_define_alike(const struct catalog *a, const struct catalog *b)
+{
+    return span_equals(span_of(&a->definitions), span_of(&b->definitions));
+}
+
 bool catalogs_differ_on(const struct catalog *a, const struct catalog *b, const char *name)
 {
     static const struct definition lock = {0};
@@ -364,5 +365,5 @@ bool catalogs_differ_on(const struct catalog *a, const struct catalog *b, const 
         return true;
     return (a->lexicon->has_strays || b->lexicon->has_strays) &&
            definition_kind(in_a) == KIND_POOL && strcmp(in_a->name, name) == 0 &&
-           !span_equals(span_of(&a->definitions), span_of(&b->definitions));
+           !catalogs_define_alike(a, b);
 }

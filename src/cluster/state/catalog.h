@@ -45,6 +45,8 @@ uint64_t catalog_key(const struct catalog *catalog, const char *name);
 /* Replaces `keys` with those of the claims, sorted. */
 void keys_of_claims(const struct catalog *catalog, struct span claims, struct buffer *keys);
 
+bool catalogs_define_alike(const struct catalog *a, const struct catalog *b);
+
 /* Whether what a home knows of `name` under one does not carry over to the other: its kind differs,
  * or it is a pool that may have traded a member with another home. */
 bool catalogs_differ_on(const struct catalog *a, const struct catalog *b, const char *name);

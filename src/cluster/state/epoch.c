@@ -86,7 +86,7 @@ const struct member *epoch_home(const struct epoch *epoch, const char *name)
 bool epochs_place_alike(const struct epoch *a, const struct epoch *b)
 {
     if (a->roster.live_count != b->roster.live_count ||
-        !span_equals(span_of(&a->catalog.definitions), span_of(&b->catalog.definitions)))
+        !catalogs_define_alike(&a->catalog, &b->catalog))
         return false;
     for (size_t i = 0; i < a->roster.live_count; i++)
         if (strcmp(a->roster.live[i].name, b->roster.live[i].name) != 0)

@@ -15,6 +15,16 @@ static uint64_t share_key_of(const char *name)
     return name_hash(name) | 1;
 }
 
+void home_pause(struct node *node)
+{
+    arbiter_pause(node->home.arbiter, FOREVER);
+}
+
+void home_resume(struct node *node)
+{
+    arbiter_pause(node->home.arbiter, node->is_settled ? 0 : node->home.pause_ends_us);
+}
+
 void entries_init(struct home *home)
 {
     table_init(&home->by_id, hash_of_entry, 0);

@@ -27,8 +27,9 @@ struct home_entry {
     int64_t asked_us; /* when its request began to wait */
 
     struct client *client;
-    uint64_t request;   /* its id in the arbiter, or 0 */
-    uint64_t seniority; /* the first such id, which a later request in the arbiter goes on from */
+    uint64_t request;     /* its id in the arbiter, or 0 */
+    uint64_t seniority;   /* the first such id, which a later request in the arbiter goes on from */
+    uint32_t past_passes; /* of the request that this one replaces */
 
     struct home_terms terms;
     int64_t start_us;         /* `terms.start_in_us` by this node's clock */
@@ -58,6 +59,7 @@ struct home {
     bool has_changed;    /* since those were last looked at */
     size_t open_count;   /* see entry_is_open() */
     uint64_t last_check, restored_count;
+    int64_t pause_ends_us; /* unless the node settles sooner; see home_enter() */
 };
 
 static inline bool entry_is_sub_token(const struct home_entry *entry)
@@ -77,6 +79,10 @@ static inline struct home_entry *entry_of(const struct request *request)
 {
     return request_view(request).context;
 }
+
+/* Between these two the arbiter grants nothing, so several changes act as one. */
+void home_pause(struct node *node);
+void home_resume(struct node *node);
 
 void entries_init(struct home *home);
 struct home_entry *entry_find(const struct home *home, uint64_t id);
