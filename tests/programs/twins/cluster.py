@@ -1,12 +1,10 @@
 """A cluster is one daemon: its nodes are stopped, killed and frozen, and its twin never is.
 
-Each method of Table is a row of "What differs from one daemon" in docs/cluster.md. It names the
-requests that both twins must give up to be alike again. Any other difference fails the run.
+Any difference fails the run, unless table.py or redefinitions.py allows it.
 """
 import collections
 import contextlib
 import itertools
-import json
 import os
 import random
 import signal
@@ -16,83 +14,20 @@ from harness import wait_until
 from nodes import cluster_of, wait_for_members
 from resp_client import PATIENCE_S, Client
 from test_daemon_network import HASH
-from twins.load import CLIENTS, MEMBERS, Load, Step, step
+from twins.cluster_load import OVERBOOKED, ClusterLoad
+from twins.load import CLIENTS, MEMBERS, step
 from twins.pair import Pair, differences
-from twins.side import Side
+from twins.redefinitions import Redefinitions
+from twins.side import Side, drained_in, live_holds
+from twins.table import STANDING, Table, claimed, pooled
 
 GRACE_S = 4  # short, since the failover delay passes in real time
 FAULTS = ("stop", "kill", "freeze")
-OVERBOOKED = "conn"
 SETTLING_S = float(os.environ.get("TWINS_SETTLING_S", PATIENCE_S))  # before a difference counts
 # Times are real here. The rest is of the table's row on status, or is checked by check_tokens().
 IGNORED = ("held_s", "expires_in_s", "token", "set_aside", "set_up")
-STANDING = ("passes", "overdue", "setting_aside")
 USER_OF_CLIENT = ("ann", "ann", "bob", "cy")
 USERS_FILE = f"ann {HASH} admin\nbob {HASH} admin\ncy {HASH}\n"
-# So far apart that only whether a user has used a resource counts, and not for how long.
-SHARES = {"ann": 0.000001, "cy": 1_000_000}
-LIMITS_MS = (1_200_000, 4_000_000, 20_000_000)
-
-
-class ClusterLoad(Load):
-    """An overbooked counter takes a connection's requests to another node than its own.
-
-    The load begins crowded: nothing is nested and most requests wait, so that waiters are passed,
-    reserve and are backfilled. Only then do resources have `order: share`, since no home moves.
-    """
-
-    def __init__(self, seed):
-        super().__init__(seed)
-        self.is_crowded = True
-        self.ordered_by_share = set()
-
-    def uses(self, feature, probability):
-        if self.is_crowded and feature in ("waiting", "nesting", "nested"):
-            return feature == "waiting" and self.chance(0.85)
-        return super().uses(feature, probability)
-
-    def end_crowding(self):
-        """Returns the steps that do away with `order: share`."""
-        self.is_crowded = False
-        return [self._define(name) for name in sorted(self.ordered_by_share)]
-
-    def first_steps(self):
-        if "cleaning" in self.features:  # a nested hold that fails leaves more dirt in a cluster
-            self.features -= {"nesting"}
-        resources = {OVERBOOKED: {"units": 2, "overbook": "safe"}}
-        return [*super().first_steps(), step(0, "DEFINE", json.dumps({"resources": resources}))]
-
-    def next_step(self, picture):
-        drawn = super().next_step(picture)
-        if drawn.words[0] != "ACQUIRE":
-            return drawn
-        words = list(drawn.words)
-        if self.chance(0.5):  # each a minute longer than the last, so that no two end together
-            words[1:1] = "MAX", self.random.choice(LIMITS_MS) + 60_000 * self.request_count
-        if "PARENT" not in words and not self.is_crowded and self.chance(0.15):
-            words += "CLAIM", OVERBOOKED
-        return Step(drawn.client, tuple(words))
-
-    def _names(self, picture, parent):
-        if self.is_crowded and self.chance(0.8):
-            return [self.random.choice(("gpu", "gpu", "mem", "mem", "cache"))]
-        return super()._names(picture, parent)
-
-    def _define(self, name):
-        """As an admin. A stated patience keeps credit out of it, which depends on real time."""
-        (definition,) = json.loads(super()._define(name).words[1])["resources"].values()
-        definition.pop("prefix", None)
-        definition["patience"] = self.random.choice((0, 1, 2, 8))
-        if self.chance(0.3):
-            definition["top-priority"] = 0.5
-        if name != "cache" and self.chance(0.4):
-            definition["per-user"] = self.random.choice((2, 3))
-        if self.is_crowded and self.chance(0.5):
-            definition.update(order="share", shares=SHARES)
-            self.ordered_by_share.add(name)
-        elif name in self.ordered_by_share:  # a prefix would leave its own definition in force
-            return step(0, "DEFINE", json.dumps({"resources": {name: definition}}))
-        return step(0, "DEFINE", self._document(name, definition))
 
 
 def log_in(daemon, number):
@@ -113,19 +48,8 @@ def compared(picture, stands_alike):
             "drain_reason", "drained_by", "dirty")
     return {**picture, "holds": holds, "waiters": waiters, "resources": {
         name: {key: each[key] for key in keys} for name, each in picture["resources"].items()
-        if each["defined"] or each["holders"] or each["drained"]}}
-
-
-def live_holds(picture):
-    return {name: hold for name, hold in picture["holds"].items() if not hold["ended"]}
-
-
-def pooled(names):
-    return ["gpu" if name in MEMBERS else name for name in names]
-
-
-def claimed(waiter):
-    return set(pooled(claim["name"] for claim in waiter["claims"]))
+        if (each["defined"] and each["prefix"] in (None, name))
+        or each["holders"] or each["drained"]}}
 
 
 def is_exclusive(hold, name):
@@ -133,83 +57,6 @@ def is_exclusive(hold, name):
     return name not in ("mem", OVERBOOKED) and all(
         shares[at + 2:at + 3] in ([], ["CLAIM"])
         for at in range(len(shares) - 1) if shares[at:at + 2] == ["CLAIM", name])
-
-
-class Table:
-    def __init__(self, run):
-        self.run = run
-
-    def before_next_step(self, expected, found):
-        for row in self.passing, self.order_across_homes:
-            yield from ((row, name) for name in row(expected, found))
-
-    def after_difference(self, expected, found):
-        fresh = (live_holds(expected).keys() & live_holds(found).keys()) - self.run.granted.keys()
-        for name, row in itertools.product(sorted(fresh), (self.choice_of_member, self.set_up)):
-            if row(expected["holds"][name], found["holds"][name]):
-                yield row, name
-        for name in live_holds(expected).keys() & live_holds(found).keys():
-            if self.yielding(expected["holds"][name], found["holds"][name]):
-                yield self.yielding, name
-
-    def refusals(self, expected, found):
-        row = self.deadlock_across_nodes
-        return ((row, name) for name in row(expected, found))
-
-    def stands_alike(self, name, picture):
-        """Whether a waiter must be passed, and reserve, exactly as on one daemon."""
-        is_at_one_home = len(self.run.nodes) == 1 or len(claimed(picture["waiters"][name])) == 1
-        return self.run.load.is_crowded and is_at_one_home
-
-    def passing(self, expected, found):
-        for picture in expected, found:
-            for name, waiter in picture["waiters"].items():
-                if any(waiter[key] for key in STANDING) and not self.stands_alike(name, picture):
-                    yield name
-
-    def order_across_homes(self, expected, found):
-        for (_, older), (name, younger) in itertools.combinations(expected["waiters"].items(), 2):
-            spans = len(self.run.nodes) > 1 and len(claimed(older) | claimed(younger)) > 1
-            is_nested = older["parent"] or younger["parent"]
-            if claimed(older) & claimed(younger) and (spans or is_nested):
-                yield name
-
-    def choice_of_member(self, expected, found):
-        return expected["got"] != found["got"] and pooled(expected["got"]) == pooled(found["got"])
-
-    def set_up(self, expected, found):
-        return expected["setting_up"] != found["setting_up"]
-
-    def yielding(self, expected, found):
-        """A warning may come late, so the waiter that it was for may have gone."""
-        return {expected["warned"], found["warned"]} == {"wanted", None} and any(
-            waiter["parent"] or "NESTED" in self.run.sides[0].requests[name].asked.words
-            or (len(self.run.nodes) > 1 and len(waiter["claims"]) > 1)
-            for waiters in self.run.pair.recent_waiters for name, waiter in waiters.items())
-
-    def deadlock_across_nodes(self, expected, found):
-        """The requests whose wait passed before the cycle was found."""
-        for name, outcome in found["outcomes"].items():
-            if (expected["outcomes"][name], outcome) == ("DEADLOCK", "BUSY") and self.run.nodes[1:]:
-                yield name
-
-    def reclaimed_hold_with_no_lease(self, picture):
-        """Before its holder leaves."""
-        requests, client = self.run.sides[0].requests, self.run.leaver
-        return [name for name, hold in live_holds(picture).items()
-                if client in self.run.returned and requests[name].asked.client == client
-                and not hold["ttl_ms"]]
-
-    def dirty_members(self, picture):
-        """Before a fault. After it, Run.make_all_dirty() does what a move of the home may have."""
-        if "cleaning" in self.run.load.features:
-            yield from (name for name, hold in live_holds(picture).items()
-                        if "gpu" in pooled(hold["got"]))
-            yield from (name for name, each in picture["waiters"].items() if "gpu" in claimed(each))
-
-    def warnings_die_with_their_node(self, picture):
-        return [name for name, hold in live_holds(picture).items()
-                if hold["warned"] and not hold["ttl_ms"]]
 
 
 class ClusterPair(Pair):
@@ -222,7 +69,10 @@ class ClusterPair(Pair):
         """Waits for the cluster to settle, and gives up whatever the table excuses."""
         former, self.picture = self.picture, self.reference.picture()
         self._note_outcomes(former["outcomes"] if former else {})
-        self.recent_waiters.append(self.picture["waiters"])
+        outcomes = self.picture["outcomes"]
+        deadlocked = {name for name, outcome in outcomes.items()  # they wait until that is found
+                      if outcome == "DEADLOCK" and not former["outcomes"].get(name)}
+        self.recent_waiters.append(deadlocked | self.picture["waiters"].keys())
         deadline = time.monotonic() + SETTLING_S
         while True:
             self.found = self.subject.picture()
@@ -230,19 +80,23 @@ class ClusterPair(Pair):
                                   for each in (self.picture, self.found)), self.ignored)
             if not lines:
                 return
+            is_late = time.monotonic() >= deadline
+            if excused := next(self.run.table.refusals(self.picture, self.found, is_late), None):
+                return self.give_up_unlike(*excused)
             if excused := next(self.run.table.after_difference(self.picture, self.found), None):
                 return self.run.give_up(*excused)
-            if excused := next(self.run.table.refusals(self.picture, self.found), None):
-                return self.refuse_in_reference(*excused)
-            if time.monotonic() >= deadline:
+            if is_late:
                 self.fail(lines)
             time.sleep(0.005)
 
-    def refuse_in_reference(self, row, name):
+    def give_up_unlike(self, row, name):
         self.run.counts[row.__name__] += 1
         self.history.append(f"== {row.__name__}: {name}")
-        self.reference.requests[name].outcome = self.subject.requests[name].outcome
-        self.reference.call(CLIENTS, "RELEASE", f"@{name}")
+        for side in self.reference, self.subject:
+            if side.requests[name].id:
+                side.call(CLIENTS, "RELEASE", f"@{name}")
+            side.status()  # which hears how the request has ended
+            side.requests[name].outcome = "excused"
         self.compare()
 
 
@@ -259,9 +113,12 @@ class Run:
         self.serving, self.node_of = list(self.nodes), {}
         self.sides = [Side(lambda number: log_in(daemon, number)), Side(self._connect)]
         self.pair = ClusterPair(self, replay)
+        self.redefinitions = Redefinitions(self.sides[0], GRACE_S)
         self.counts = collections.Counter()
         self.granted = {}  # each hold as it was granted, in both twins
         self.returned = set()  # the clients whose present connection has reclaimed
+        self.drained = set()  # the resources that were, after the last step
+        self.drained_while_waiting = set()  # the requests that waited when a drain of theirs began
         self.leaver = None  # the client that is about to close its connection
         self.frozen = None  # the node that was, if any
         self.came_back_late = False
@@ -309,7 +166,15 @@ class Run:
     def give_up(self, row, name):
         self.counts[row.__name__] += 1
         self.pair.history.append(f"== {row.__name__}")
-        self.pair.take(step(CLIENTS, "RELEASE", f"@{name}"))
+        release = step(CLIENTS, "RELEASE", f"@{name}")
+        if row != self.table.choice_of_member or "cleaning" not in self.load.features:
+            return self.pair.take(release)
+        ignored, self.pair.ignored = self.pair.ignored, (*IGNORED, "dirty")  # on other members
+        self.pair.take(release)
+        self.give_up_all(self.table.dirty_members)
+        self.make_all_dirty()
+        self.pair.ignored = ignored
+        self.pair.compare()
 
     def give_up_all(self, *rows):
         while excused := [(row, name) for row in rows for name in row(self.pair.picture)]:
@@ -319,17 +184,39 @@ class Run:
     def take(self, next_step):
         if next_step.words[0] == "QUIT":
             self.leaver = next_step.client
-            self.give_up_all(self.table.reclaimed_hold_with_no_lease)
+            self.give_up_all(self.table.reclaimed_hold_with_no_lease,
+                             self.table.requests_that_end_together)
             self.returned.discard(self.leaver)
+        self.redefinitions.note_step(next_step.words, self.pair.picture)
         self.pair.take(next_step)
         self.counts["steps"] += 1
         self.settle()
 
     def settle(self):
         self.check_tokens()
-        if excused := next(self.table.before_next_step(self.pair.picture, self.pair.found), None):
+        self.note_drains()
+        if name := next(self.sitting_out_drains(), None):
+            self.give_up(self.sitting_out_drains, name)
+            self.settle()
+        elif excused := next(self.table.before_next_step(self.pair.picture, self.pair.found), None):
             self.give_up(*excused)
             self.settle()
+
+    def note_drains(self):
+        """A drain after a failure is stored later. A node's next change waits for that."""
+        picture = self.pair.picture
+        former, self.drained = self.drained, drained_in(picture)
+        if begun := set(pooled(self.drained - former)):
+            self.drained_while_waiting |= {name for name, waiter in picture["waiters"].items()
+                                           if claimed(waiter) & begun}
+            for node in self.nodes:
+                with Client(node.socket_path) as admin:
+                    admin.call("UNDRAIN", "nothing")
+
+    def sitting_out_drains(self):
+        """Such a waiter keeps its standing for a second, which may end between any two steps."""
+        return (name for name, waiter in self.pair.picture["waiters"].items()
+                if name in self.drained_while_waiting and not waiter["needs_drained"])
 
     def check_tokens(self):
         """Those of two holds that conflict are in the same order in both twins."""
@@ -352,14 +239,14 @@ class Run:
 
     def make_all_dirty(self):
         for side, member in itertools.product(self.sides, MEMBERS):
-            grant = side.call(CLIENTS, "ACQUIRE", "REPAIR", "CLAIM", member)
-            if grant != "IMPOSSIBLE":  # the load may have dropped this member from its pool
-                side.call(CLIENTS, "FAIL", grant["id"])
+            side.use_member(member, self.pair.picture["resources"][member], "FAIL")
 
     def suffer(self, fault, victim):
-        self.give_up_all(self.table.dirty_members)
+        self.give_up_all(self.table.dirty_members, self.redefinitions.loans_are_made_anew)
         if fault != "stop":
-            self.give_up_all(self.table.warnings_die_with_their_node)
+            self.give_up_all(self.table.warnings_die_with_their_node,
+                             self.redefinitions.variables_are_forgotten,
+                             self.redefinitions.reclaims_must_fit)
         self.pair.history.append(f"== {fault} {victim.name}")
         self.counts[fault] += 1
         others = [node for node in self.nodes if node is not victim]

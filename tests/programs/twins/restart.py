@@ -16,7 +16,8 @@ from harness import BUILD, wait_until
 from resp_client import Client
 from twins.load import CLIENTS, HOUR_MS, MEMBERS, Load, step
 from twins.pair import Pair
-from twins.side import Request, Side, option
+from twins.redefinitions import Redefinitions
+from twins.side import Request, Side, drained_in, live_holds, option
 
 GRACE_S = 60
 FAULTS = ("stop", "stop", "kill", "in the grace period", "before a commit", "after a commit")
@@ -80,8 +81,8 @@ def is_on_disk(hold):
     return (hold["ttl_ms"] or 0) > 1000 * GRACE_S
 
 
-def live_holds(picture):
-    return {name: hold for name, hold in picture["holds"].items() if not hold["ended"]}
+def releases(names):
+    return [step(0, "RELEASE", f"@{name}") for name in dict.fromkeys(names)]
 
 
 class Exceptions:
@@ -118,10 +119,7 @@ class Exceptions:
                 yield step(0, "RELEASE", f"@{name}")
 
     def loans_are_made_anew(self, picture):
-        """A loan keeps the definition that it was made under, but only until a restart."""
-        for name in live_holds(picture):
-            if name in self.run.lent_before_change:
-                yield step(0, "RELEASE", f"@{name}")
+        return releases(self.run.redefinitions.loans_are_made_anew(picture))
 
     def set_up_is_owed_for_all(self, picture):
         for name, hold in live_holds(picture).items():
@@ -141,9 +139,19 @@ class Exceptions:
             if resource["drained"] and (resource["set_up"] or name in ("gpu", *MEMBERS)):
                 is_whole_pool = resource["pool"] and picture["resources"]["gpu"]["drained"]
                 yield step(0, "UNDRAIN", "gpu" if is_whole_pool else name)
+            elif resource["set_up"] and name in MEMBERS and not resource["pool"]:
+                yield from self._define_every_member(picture)  # or it cannot be drained
+                return
             elif resource["set_up"]:
                 yield step(0, "DRAIN", name)
                 yield step(0, "UNDRAIN", name)
+
+    def _define_every_member(self, picture):
+        members = [name.removeprefix("gpu/") for name in MEMBERS]
+        yield from releases(name for name, hold in live_holds(picture).items()
+                            if "gpu" in hold["got"])  # as a lock, while the pool was not defined
+        pool = {"members": members, "units": 4}
+        yield step(0, "DEFINE", json.dumps({"resources": {"gpu": pool}}))
 
     def lost_holds_may_leave_dirt(self, picture):
         for name, hold in live_holds(picture).items():
@@ -158,16 +166,9 @@ class Exceptions:
                 yield step(0, "RELEASE", f"@{name}")
 
     def reclaims_meet_present_definitions(self, picture):
-        overfull = {name for name, each in picture["resources"].items() if each["kind"] != "pool"
-                    and (each["used"] > (each["units"] or 0)
-                         or each["holders"] > (each["seats"] or each["holders"]))}
-        for name, hold in picture["holds"].items():
-            if overfull & set(hold["got"]):
-                yield from (step(0, "RELEASE", f"@{each}") for each in live_holds(picture)
-                            if overfull & set(picture["holds"][each]["got"]))
-            elif name in self.run.held_under_other_variables and not (hold["ended"]
-                                                                      or is_on_disk(hold)):
-                yield step(0, "RELEASE", f"@{name}")
+        redefinitions = self.run.redefinitions
+        return releases([*redefinitions.reclaims_must_fit(picture),
+                         *redefinitions.variables_are_forgotten(picture)])
 
 
 class Run:
@@ -185,11 +186,8 @@ class Run:
                       for daemon in self.daemons]
         self.pair = Pair(*self.sides, replay)
         self.counts = collections.Counter()
-        self.asked_under, self.lent = {}, collections.defaultdict(set)
-        self.lent_before_change, self.lent_for_set_up = set(), set()
-        self.held_under_other_variables = set()
-        self.drained_under = set()
-        self.definitions = 0
+        self.redefinitions = Redefinitions(self.sides[0], GRACE_S)
+        self.asked_under, self.lent_for_set_up, self.drained_under = {}, set(), set()
 
     def close(self):
         for side, daemon in zip(self.sides, self.daemons):
@@ -197,40 +195,21 @@ class Run:
             daemon.close()
 
     def surroundings(self, parent):
-        holds = self.pair.picture["holds"]
-        return [(name in live_holds(self.pair.picture) and holds[name]["got"], self.definitions)
-                for name in self.outer_holds(parent)]
-
-    def outer_holds(self, parent):
-        while parent:
-            yield parent
-            parent = (option(self.sides[0].requests[parent].asked.words, "PARENT") or "@")[1:]
+        holds = live_holds(self.pair.picture)
+        return [(name in holds and holds[name]["got"], self.redefinitions.count)
+                for name in self.redefinitions.outer_holds(parent)]
 
     def _note_request(self, words):
-        holds, parent = self.pair.picture["holds"], (option(words, "PARENT") or "@")[1:]
+        parent = (option(words, "PARENT") or "@")[1:]
         self.asked_under[option(words, "ID")] = self.surroundings(parent)
-        claimed = {words[at + 1].split("/")[0] for at, word in enumerate(words) if word == "CLAIM"}
-        for outer in filter(holds.get, self.outer_holds(parent)):
-            lent = claimed & {name.split("/")[0] for name in holds[outer]["got"]}
-            self.lent[outer] |= lent
-            if "gpu" in lent and outer in self.held_under_other_variables:
-                self.held_under_other_variables.add(option(words, "ID"))
+        for outer, lent in self.redefinitions.loans_to(words, self.pair.picture).items():
             if lent and "GROUP" in words and ("gpu" in lent or "set-up" in self.load.features):
                 self.lent_for_set_up.add(outer)
 
-    def _note_definition(self, words):
-        [name] = [words[1]] if words[0] == "UNDEFINE" else json.loads(words[1])["resources"]
-        self.definitions += 1
-        self.lent_before_change |= {hold for hold, lent in self.lent.items() if name in lent}
-        self.held_under_other_variables |= {
-            each for each, hold in self.pair.picture["holds"].items()
-            if name == "gpu" and set(hold["got"]) & set(MEMBERS)}
-
     def _note_step(self, next_step):
+        self.redefinitions.note_step(next_step.words, self.pair.picture)
         if next_step.words[0] == "ACQUIRE":
             self._note_request(next_step.words)
-        if next_step.words[0] in ("DEFINE", "UNDEFINE"):
-            self._note_definition(next_step.words)
         self.counts["steps"] += 1
 
     def take(self, next_step):
@@ -254,9 +233,12 @@ class Run:
         for first in self.load.first_steps():
             self.take(first)
         faults = itertools.cycle(self.random.sample(FAULTS, len(FAULTS)))
-        fault = None
+        fault, drained = None, set()
         for _ in range(step_count):
-            self.pass_time(self.random.choice((1,) * 30 + (20, 200)))
+            # A waiter sits out a new drain for whole seconds, which must not end just at a step.
+            former, drained = drained, drained_in(self.pair.picture)
+            least_s = 20 if drained - former and self.pair.picture["waiters"] else 1
+            self.pass_time(max(least_s, self.random.choice((1,) * 30 + (20, 200))))
             if not fault and self.random.random() < 0.08:
                 fault = next(faults)
             if not fault:
@@ -269,22 +251,21 @@ class Run:
         """A crash forgets who used each idle member last, and when. So each is used once more."""
         for name, resource in self.pair.picture["resources"].items():
             if resource["pool"] and not resource["holders"]:
-                host = "h1" if "host=h1" in resource["labels"] else "h0"  # the pool may be local
                 for side in self.sides:
-                    side.call(CLIENTS, "IDENTIFY", "HOST", host)
-                    grant = side.call(CLIENTS, "ACQUIRE", "WAIT", 0, "REPAIR", "CLAIM", name,
-                                      "SIZE", 1)
-                    side.call(CLIENTS, "RELEASE", grant["id"])
+                    side.use_member(name, resource, "RELEASE")
 
     # ---- Faults ----
 
     def suffer(self, fault):
         """Returns False if it has only taken a step, which did not lend itself to the fault."""
         exceptions = Exceptions(self, is_crash=fault != "stop")
+        most_steps = self.counts["steps"] + 1000
         while needed := exceptions.next_steps(self.pair.picture):
             for each in needed:
                 self.take(each)
             self.counts["steps for exceptions"] += len(needed)
+            if self.counts["steps"] > most_steps:
+                self.pair.fail(["no steps remove the exception"])
         for words in ("DRAIN", "commit"), ("UNDRAIN", "commit"):
             self.sides[1].call(CLIENTS, *words)
         if fault not in CommitTrap.POINTS:
@@ -349,15 +330,18 @@ class Run:
         """
         picture = self.pair.picture
         waiters = picture["waiters"].values()
-        outer = {name for waiter in waiters for name in self.outer_holds(waiter["parent"])}
+        outer = {name for waiter in waiters
+                 for name in self.redefinitions.outer_holds(waiter["parent"])}
         wants_gpu = any(claim["name"].startswith("gpu")
                         for waiter in waiters for claim in waiter["claims"])
 
         def ends_alike(name, hold):
+            asked = self.sides[0].requests[name].asked.words
             if is_crash:
-                return not is_on_disk(hold) and not (wants_gpu and {*hold["got"]} & {*MEMBERS})
-            return (not hold["ttl_ms"]
-                    and "DRAIN-ON-FAIL" not in self.sides[0].requests[name].asked.words)
+                is_starting_resident = hold["setting_up"] and "RESIDENT" in asked
+                return not (is_on_disk(hold) or is_starting_resident
+                            or (wants_gpu and {*hold["got"]} & {*MEMBERS}))
+            return not hold["ttl_ms"] and "DRAIN-ON-FAIL" not in asked
 
         names = [name for name, hold in live_holds(picture).items()
                  if name not in outer and ends_alike(name, hold)]

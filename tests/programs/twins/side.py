@@ -3,9 +3,9 @@ import contextlib
 import dataclasses
 
 from resp_client import ReplyError, as_map
-from twins.load import CLIENTS, Step
+from twins.load import CLIENTS, MEMBERS, Step
 
-RESOURCE_KEYS = ("kind", "defined", "pool", "labels", "members", "units", "seats", "used",
+RESOURCE_KEYS = ("kind", "defined", "prefix", "pool", "labels", "members", "units", "seats", "used",
                  "set_aside", "holders", "waiters", "group", "set_up", "drained", "drain_reason",
                  "drained_by", "dirty", "state")
 HOLD_KEYS = ("owner", "user", "priority", "ttl_ms", "warned", "setting_up", "repairs", "cleans",
@@ -32,6 +32,14 @@ def option(words, keyword):
 
 def by_serial(name):
     return int(name[1:])
+
+
+def live_holds(picture):
+    return {name: hold for name, hold in picture["holds"].items() if not hold["ended"]}
+
+
+def drained_in(picture):
+    return {name for name, resource in picture["resources"].items() if resource["drained"]}
 
 
 class Side:
@@ -137,6 +145,13 @@ class Side:
         request.grant, request.has_client = reply, True
         return None
 
+    def use_member(self, name, member, ending):
+        """The onlooker takes it for a repair, and ends that with the command `ending`."""
+        host = "h1" if "host=h1" in member["labels"] else "h0"  # the pool may be local
+        self.call(CLIENTS, "IDENTIFY", "HOST", host)
+        grant = self.call(CLIENTS, "ACQUIRE", "WAIT", 0, "REPAIR", "CLAIM", name, "SIZE", 1)
+        self.call(CLIENTS, ending, grant["id"])
+
     def ask_again(self, name):
         asked = self.requests[name].asked
         self.note_answer(name, self.call(asked.client, *asked.words))
@@ -186,7 +201,9 @@ class Side:
                      for each in status["resources"]
                      if any(each[key] for key in ("holders", "set_up", "drained"))
                      or each["defined"] and each["prefix"] in (None, each["name"])}
-        for resource in resources.values():
+        for name, resource in resources.items():
+            if name in MEMBERS and not resource["pool"]:
+                resource["used"] = 0  # nothing depends on it while the member is out of its pool
             if not (resource["holders"] or resource["set_up"] or resource["pool"]):
                 resource["group"] = None  # nothing depends on the last group of an idle lock
         return {"holds": {name: holds[name] for name in sorted(holds, key=by_serial)},
