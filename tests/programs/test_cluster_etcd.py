@@ -164,6 +164,10 @@ class Gateway(http.server.ThreadingHTTPServer):
         return status, reply
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        # As etcd does, it keeps a connection open, or a write could be lost as one closes.
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             status, reply = self.server.answer(self.path, body)
